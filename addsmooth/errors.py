@@ -1,0 +1,53 @@
+"""The package's errors and warnings."""
+
+import difflib
+import inspect
+import warnings
+from collections.abc import Iterable
+
+
+class SmoothError(ValueError):
+    """Bad input. The message names the cause and the remedy."""
+
+
+class LimitError(SmoothError):
+    """Work beyond one of the limits in `addsmooth.limits`."""
+
+
+class SmoothWarning(UserWarning):
+    """The root of the package's warnings."""
+
+
+class ExtrapolationWarning(SmoothWarning):
+    """New points lie outside the data, or far from every row."""
+
+
+class ConvergenceWarning(SmoothWarning):
+    """Reweighting stopped before it converged."""
+
+
+class SeparationWarning(ConvergenceWarning):
+    """Fitted means reach the edge of the family's range, so that some effects are infinite."""
+
+
+def unknown(what: str, name: object, known: Iterable[object]) -> SmoothError:
+    """An error for a name that is not among `known`, with its near matches."""
+    names = {str(item).lower(): str(item) for item in known}
+    near = [names[match] for match in difflib.get_close_matches(str(name).lower(), names)]
+    listed = ", ".join(map(repr, near or list(names.values())[:20]))
+    hint = f"Did you mean {listed}?" if near else f"Choose from: {listed or '(none)'}."
+    return SmoothError(f"Unknown {what} {name!r}. {hint}")
+
+
+def check_choice(what: str, name: object, known: Iterable[object]) -> None:
+    known = list(known)
+    if name not in known:
+        raise unknown(what, name, known)
+
+
+def warn(message: str, category: type[SmoothWarning] = SmoothWarning) -> None:
+    """Warn at the first line outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "addsmooth":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,1 @@
+"""Each estimator as a few projections, and the searches that tune them."""

@@ -1,0 +1,121 @@
+"""The global additive fit of the default mode, with each curve's smoothness selected."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from addsmooth.estimators.curves import Curve, Width, additive_columns, curves_of
+from addsmooth.estimators.problem import Problem, Tuning
+from addsmooth.estimators.stiffness import MarginalLikelihood, Moments, penalty_of
+from addsmooth.projection.columns import Columns
+from addsmooth.projection.points import Array
+
+MOST_CELLS = 256
+Saved = list[Tuning]
+
+
+@dataclass(frozen=True, eq=False)
+class AdditivePart:
+    """Linear terms and curves. `stiffness` has a row for each block, and the curves come last."""
+
+    problem: Problem
+    widths: dict[Curve, Width]
+    stiffness: Array
+
+    @classmethod
+    def of(cls, problem: Problem, widths: dict[Curve, Width]) -> AdditivePart:
+        """Plain smooth backfitting at these widths."""
+        return cls(problem, widths, np.ones((len(additive_columns(problem, widths).blocks), 2)))
+
+    @classmethod
+    def select(cls, problem: Problem, settled: dict[Curve, Width] | None = None) -> AdditivePart:
+        """Start from nodes that grow slowly with n, and double them where a curve uses them up."""
+        curves = curves_of(problem.terms)
+        cells = min(round(9 * len(problem) ** (1 / 8)), max(600 // max(len(curves), 1), 10))
+        widths = {curve: curve.default_width(cells) for curve in curves}
+        part = cls.of(problem, widths | (settled or {}))
+        while part.free.any():
+            problem.tick()
+            moments = part.moments(part.columns)
+            likelihood = MarginalLikelihood(part.columns, part.free, moments, problem.criterion)
+            part = replace(part, stiffness=likelihood.choose())
+            if (finer := part._finer()) == part.widths:
+                break
+            part = replace(part, widths=finer)
+        return part
+
+    @classmethod
+    def restore(cls, problem: Problem, saved: Saved) -> AdditivePart:
+        """From `saved`, which may hold further curves than the problem has."""
+        entries = {(entry["term"], entry["curve"]): entry for entry in saved}
+        found = {curve: entries[curve.key] for curve in curves_of(problem.terms)}
+        part = cls.of(problem, {curve: Width(**entry["width"]) for curve, entry in found.items()})
+        for row, entry in zip(part._curve_rows, found.values(), strict=True):
+            row[:] = entry["stiffness"], entry["power"]
+        return part
+
+    @property
+    def saved(self) -> Saved:
+        return [
+            {"term": c.key[0], "curve": c.key[1], "width": vars(w), "stiffness": s, "power": power}
+            for (c, w), (s, power) in zip(
+                self.widths.items(), self._curve_rows.tolist(), strict=True
+            )
+        ]
+
+    @property
+    def columns(self) -> Columns:
+        return additive_columns(self.problem, self.widths)
+
+    @property
+    def free(self) -> Array:
+        """The blocks whose stiffness is selected."""
+        curves = [width.h is None for width in self.widths.values()]
+        return np.array([False] * (len(self.stiffness) - len(curves)) + curves)
+
+    def needed(self, below: float = 1e4) -> Array:
+        """The columns whose penalty leaves them a say, and each curve's smoothest in any case."""
+        columns = self.columns
+        rank = np.arange(columns.size) - np.searchsorted(columns.owner, columns.owner)
+        slack = penalty_of(columns, self.stiffness) < below
+        return np.asarray(slack | (rank < np.log(below)) | ~self.free[columns.owner])
+
+    @cached_property
+    def trimmed(self) -> Columns:
+        return self.columns.select(self.needed())
+
+    @property
+    def penalty(self) -> Array:
+        """On the trimmed columns."""
+        return penalty_of(self.trimmed, self.stiffness)
+
+    def moments(self, columns: Columns) -> Moments:
+        return self.problem.remember(columns, lambda: Moments.of(columns, self.problem.y))
+
+    def bandwidths(self) -> dict[Curve, float]:
+        """Half-widths in data units; for a selected curve, that of the equivalent kernel."""
+        found = {}
+        for (curve, width), (stiffness, _) in zip(
+            self.widths.items(), self._curve_rows, strict=True
+        ):
+            cells = width.cells / stiffness**0.25
+            axis = self.problem.axis(curve.term, curve.covariate)
+            found[curve] = width.h or axis.half_width(cells if cells > 0.3 else 0)
+        return found
+
+    @property
+    def _curve_rows(self) -> Array:
+        return self.stiffness[len(self.stiffness) - len(self.widths) :]
+
+    def _finer(self) -> dict[Curve, Width]:
+        columns, finer = self.columns, dict(self.widths)
+        kept = 1 / (1 + penalty_of(columns, self.stiffness))
+        room = min(MOST_CELLS, len(self.problem) // 8, 2000 // len(finer))
+        for curve, span in zip(reversed(self.widths), reversed(columns.spans), strict=False):
+            cells = finer[curve].cells
+            if cells and kept[span].sum() > 0.7 * cells and 2 * cells <= room:
+                finer[curve] = Width(2 * cells)
+        return finer

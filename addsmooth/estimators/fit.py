@@ -1,0 +1,82 @@
+"""A finished fit: a linear smoother of a response, or the last one of a reweighting loop."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from addsmooth.estimators.problem import Estimator, Problem, Tuning
+from addsmooth.projection import Points, Smoother
+from addsmooth.projection.points import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """`problem.y` is the (working) response less `shift`; its weights are in units of `precision`.
+
+    So row i has variance scale / (precision · weight_i). `status` is "converged", "separated" or
+    "unconverged".
+    """
+
+    estimator: Estimator
+    problem: Problem
+    tuning: Tuning
+    smoother: Smoother
+    coefficients: Array
+    shift: float
+    precision: float = 1.0
+    status: str = "converged"
+
+    @classmethod
+    def of(cls, estimator: Estimator, working: Working, tuning: Tuning) -> Fit:
+        problem = replace(working.problem, tick=tuple)
+        smoother = estimator.build(problem, tuning)
+        coefficients = smoother.solve(problem.y[:, None])
+        return cls(
+            estimator, problem, tuning, smoother, coefficients, working.shift, working.precision
+        )
+
+    @property
+    def working(self) -> Working:
+        return Working(self.problem, self.shift, self.precision)
+
+    def read(self, at: Points) -> Array:
+        """The fit, or the terms that `at` holds, without the shift."""
+        return self.smoother.read(self.coefficients, at)[:, 0]
+
+    @cached_property
+    def centred_fit(self) -> Array:
+        return self.read(self.problem.sample.points)
+
+    @property
+    def predictor(self) -> Array:
+        return self.centred_fit + self.shift
+
+    @property
+    def residuals(self) -> Array:
+        return self.problem.y - self.centred_fit
+
+
+@dataclass(frozen=True, eq=False)
+class Working:
+    """A problem whose response is centred, so that moments keep their precision."""
+
+    problem: Problem
+    shift: float
+    precision: float = 1.0
+
+    @classmethod
+    def of(
+        cls, base: Problem, z: Array, weights: Array | None = None, known: bool = False
+    ) -> Working:
+        """Regress z with these weights (default: the user's). A `known` scale is 1."""
+        precision = 1.0 if weights is None else float(weights.mean())
+        w = base.sample.weights if weights is None else weights
+        shift = float(z[0] + np.average(z - z[0], weights=w)) if base.has_constant else 0.0
+        z = z - shift
+        problem = replace(base, y=z, memo={}) if weights is None else base.reweighted(z, weights)
+        # Below this variance, rounding would steer the selection.
+        rounding = max(1e-12 * np.average(z**2, weights=w), (1e-15 * shift) ** 2, 1e-300)
+        return cls(problem.judged(floor=1 / precision if known else rounding), shift, precision)

@@ -1,0 +1,172 @@
+"""Steps 3-5: a full-dimensional fit, pulled towards a local additive pilot by λη(x)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from addsmooth.estimators.blended import DF_COST, BlendedAdditive, term_values
+from addsmooth.estimators.joined import Joined, alone
+from addsmooth.estimators.problem import Chosen, Estimator, Problem, Tuning, by_covariate
+from addsmooth.estimators.textbook import SEARCH_ROWS, seminorm, spreads
+from addsmooth.projection import Distance, Full, Smoother, project
+from addsmooth.projection.boxes import Boxes, Connected, connect, window_moments
+from addsmooth.projection.mix import Mix
+from addsmooth.projection.points import Array, row_dots, stacked
+from addsmooth.projection.pointwise import Local
+from addsmooth.projection.project import local_fit
+
+Trial = Callable[[float], tuple[Array, Array]]  # λ -> fitted values and leverages
+
+
+@dataclass(frozen=True)
+class LinearAdditive(Estimator):
+    """(2.10) for degree 1 and (2.12) for degree 0, with (h, λ) chosen by (3.4).
+
+    A finite λ must beat the pilot by `margin` on the criterion. `scales` are the candidate
+    bandwidths, as multiples of a rule of thumb.
+    """
+
+    pilot: Estimator
+    degree: int
+    scales: tuple[float, ...] = (0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 4.0)
+    margin: float = 0.0
+
+    def tune(self, problem: Problem) -> Tuning:
+        return self.complete(problem, self.pilot.tune(problem))
+
+    def complete(self, problem: Problem, tuning: Tuning) -> Tuning:
+        """Add h and λ to the pilot's tuning."""
+        term, rows = problem.term, problem.thinned(SEARCH_ROWS)
+        if term.h and term.penalty:
+            return tuning | {"h": list(term.h), "penalty": term.penalty}
+        eta, rate = self._eta(rows, tuning, rows.x(term)), -1 / (4 + len(term.covariates))
+        trial_of, (fitted, leverage) = _trials(
+            rows, self.pilot.build(rows, tuning), self.degree, eta
+        )
+
+        def score(fitted: Array, leverage: Array) -> float:
+            return rows.criterion.from_rows(rows.y - fitted, leverage, rows.sample.weights)
+
+        candidates = (
+            [] if term.penalty else [(score(fitted, leverage) - self.margin, term.h, np.inf)]
+        )
+        thumb = spreads(rows, term)[0]
+        for h in [np.array(term.h)] if term.h else np.outer(self.scales, thumb * len(rows) ** rate):
+            rows.tick()
+            trial, even = trial_of(local_fit(Full(self.degree), seminorm(rows, term, h)))
+            h = h if term.h else h * (len(problem) / len(rows)) ** rate
+            for penalty in [term.penalty] if term.penalty else even * 3.0 ** np.arange(-2, 4):
+                candidates.append((score(*trial(penalty)), tuple(h.tolist()), float(penalty)))
+        _, best, penalty = min(candidates, key=lambda candidate: candidate[0])
+        return tuning | {"h": best and list(best), "penalty": penalty}
+
+    def build(self, problem: Problem, tuning: Tuning) -> Smoother:
+        pilot = self.pilot.build(problem, tuning)
+        if tuning["penalty"] == np.inf:
+            return pilot
+        distance = Distance(pilot, partial(self._eta, problem, tuning))
+        norm = seminorm(problem, problem.term, tuning["h"])
+        return project(Full(self.degree), norm + tuning["penalty"] * distance)
+
+    def chosen(self, problem: Problem, tuning: Tuning) -> Chosen:
+        own = by_covariate(problem.term, h=tuning["h"] or np.nan, penalty=tuning["penalty"])
+        return {
+            key: row | own.get(key, {}) for key, row in self.pilot.chosen(problem, tuning).items()
+        }
+
+    def additivity(self, problem: Problem, tuning: Tuning, x: Array) -> tuple[Array, Array]:
+        eta, weight = self.pilot.additivity(problem, tuning, x)
+        if tuning["penalty"] < np.inf:
+            smoother = self.build(problem, tuning)
+            assert isinstance(smoother, Connected | Mix)
+            weight = smoother.last_share(x)
+        return eta, weight
+
+    def _eta(self, problem: Problem, tuning: Tuning, x: Array) -> Array:
+        return self.pilot.additivity(problem, tuning, x)[0]
+
+
+def _trials(
+    problem: Problem, pilot: Smoother, degree: int, eta: Array
+) -> tuple[Callable[[Local], tuple[Trial, float]], tuple[Array, Array]]:
+    """Candidates share one pass over the pilot, and each bandwidth one pass over the rows.
+
+    Returns the pilot's own fit, and for any local fit its trial and the λ that weighs the two evenly.
+    """
+    x, y = problem.x(problem.term), problem.y
+    if degree == 0 or not isinstance(pilot, Boxes):
+        fitted, leverage = pilot.assess(y)
+
+        def level_trial(local: Local) -> tuple[Trial, float]:
+            (own, hat), precision = local.assess(y), local.precision(x)
+
+            def trial(penalty: float) -> tuple[Array, Array]:
+                share = precision / (precision + penalty * eta)
+                return fitted + share * (own - fitted), leverage + share * (hat - leverage)
+
+            return trial, float(np.mean(precision / eta)) + 1e-12
+
+        return level_trial, (fitted, leverage)
+
+    def pilot_planes(part: slice) -> Array:
+        planes = pilot.planes(x[part])[0]
+        return np.hstack([planes @ y, planes.diagonal(part.start, 0, 2).T])
+
+    planes, own_weights = np.hsplit(stacked(pilot_planes, len(y), pilot.work), 2)
+    pull = eta[:, None, None] * stacked(lambda k: window_moments(pilot, x[k]), len(y), pilot.work)
+
+    def plane_trial(local: Local) -> tuple[Trial, float]:
+        def sums(part: slice) -> Array:
+            kernel = local.density * local.kernels(x[part])
+            targets = local.designs.moments(kernel * y, x[part])[0][:, :1]
+            return np.hstack([targets, local.designs.moments(kernel, x[part])[0]])
+
+        targets, moments = np.split(stacked(sums, len(y), local.work), [1], axis=1)
+
+        def trial(penalty: float) -> tuple[Array, Array]:
+            gains = connect(moments, penalty * pull)[:, 0]
+            shares = penalty * np.einsum("ka,kab->kb", gains, pull)
+            own = local.density * problem.sample.weights * gains[:, 0]
+            fitted = row_dots(gains, targets[:, 0]) + row_dots(shares, planes)
+            return fitted, own + row_dots(shares, own_weights)
+
+        return trial, float(np.median(moments[:, 0, 0] / pull[:, 0, 0]))
+
+    return plane_trial, (planes[:, 0], own_weights[:, 0])
+
+
+class DefaultLinearAdditive(Estimator):
+    """lla() and nwa() by default. Mostly λ = ∞, and the fit is the blended pilot with all terms."""
+
+    def __init__(self, degree: int) -> None:
+        self.pilot = BlendedAdditive()
+        self.mixed = LinearAdditive(self.pilot, degree, scales=(0.5, 1.0), margin=MARGIN)
+
+    def tune(self, problem: Problem) -> Tuning:
+        term, tuning = problem.term, self.pilot.tune(problem)
+        tuning["others"] = [curve for curve in tuning["curves"] if curve["term"] != term.label]
+        small = len(problem) <= SEARCH_ROWS // 2 and len(term.covariates) <= 4
+        if term.penalty == np.inf or not (small or term.h or term.penalty):
+            return tuning | {"h": term.h and list(term.h), "penalty": np.inf}
+        y = problem.y
+        if problem.others:
+            values = term_values(self.pilot.build(problem, tuning), y)
+            y = y - sum(values[other.label] for other in problem.others)
+        return self.mixed.complete(alone(problem, y).judged(df_cost=DF_COST), tuning)
+
+    def build(self, problem: Problem, tuning: Tuning) -> Smoother:
+        whole = self.pilot if tuning["penalty"] == np.inf else Joined(self.mixed)
+        return whole.build(problem, tuning)
+
+    def chosen(self, problem: Problem, tuning: Tuning) -> Chosen:
+        return self.mixed.chosen(problem, tuning)
+
+    def additivity(self, problem: Problem, tuning: Tuning, x: Array) -> tuple[Array, Array]:
+        return Joined(self.mixed).additivity(problem, tuning, x)
+
+
+MARGIN = 4.0

@@ -1,0 +1,166 @@
+"""What an estimator is given, and what it must provide."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from addsmooth.estimators.criteria import Criterion
+from addsmooth.projection.axis import Axis
+from addsmooth.projection.points import Array, Sample
+from addsmooth.projection.smoother import Smoother
+from addsmooth.terms import INTERCEPT, Term
+
+UNDERSMOOTH = 0.7
+T = TypeVar("T")
+Tuning: TypeAlias = dict[str, Any]  # plain JSON data, so that it can be saved
+Chosen: TypeAlias = dict[tuple[str, str], dict[str, float]]  # (term, covariate) -> values
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A weighted least-squares problem.
+
+    `tick` is called for each candidate tried. A step of a reweighting loop has an `origin`, the
+    same rows under the user's weights, from which it takes its bases and penalties.
+    """
+
+    terms: tuple[Term, ...]
+    sample: Sample
+    y: Array
+    criterion: Criterion = field(default_factory=Criterion)
+    tick: Callable[[], object] = tuple
+    origin: Problem | None = None
+    axes: dict[tuple[str, int], Axis] = field(default_factory=dict)  # shared by derived problems
+    memo: dict[object, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def multivariate(self) -> Term | None:
+        return next((term for term in self.terms if term.multivariate), None)
+
+    @property
+    def term(self) -> Term:
+        """The multivariate term, for estimators that have one."""
+        assert self.multivariate is not None
+        return self.multivariate
+
+    @property
+    def others(self) -> list[Term]:
+        """The terms beside the multivariate one and the intercept."""
+        return [term for term in self.terms if not term.multivariate and term.label != INTERCEPT]
+
+    @property
+    def has_constant(self) -> bool:
+        return any(term.label == INTERCEPT or not term.linear for term in self.terms)
+
+    def x(self, term: Term) -> Array:
+        return self.sample.points.terms[term.label]
+
+    def axis(self, term: Term, covariate: int) -> Axis:
+        if (term.label, covariate) not in self.axes:
+            self.axes[term.label, covariate] = Axis.warped(self.x(term)[:, covariate])
+        return self.axes[term.label, covariate]
+
+    def remember(self, key: object, make: Callable[[], T]) -> T:
+        """Share a pass over the rows between the search and the final fit."""
+        if key not in self.memo:
+            self.memo[key] = make()
+        return self.memo[key]  # type: ignore[no-any-return]
+
+    def judged(self, **changes: Any) -> Problem:
+        """The same problem under a changed criterion."""
+        return replace(self, criterion=replace(self.criterion, **changes))
+
+    def reweighted(self, y: Array, weights: Array) -> Problem:
+        sample = Sample.of(self.sample.points, weights)
+        return replace(self, sample=sample, y=y, origin=self.origin or self, memo={})
+
+    def with_terms(self, terms: Iterable[Term], y: Array | None = None) -> Problem:
+        terms = tuple(terms)
+        sample = Sample(
+            self.sample.points.only(*(term.label for term in terms)), self.sample.weights
+        )
+        origin = self.origin and self.origin.with_terms(terms)
+        y = self.y if y is None else y
+        return replace(self, terms=terms, sample=sample, y=y, origin=origin, memo={})
+
+    def take(self, rows: Array) -> Problem:
+        for term in self.terms:  # a subset keeps the axes of all the rows
+            for covariate in range(0 if term.linear else len(term.covariates)):
+                self.axis(term, covariate)
+        origin = self.origin and self.origin.take(rows)
+        return replace(self, sample=self.sample.take(rows), y=self.y[rows], origin=origin, memo={})
+
+    def thinned(self, most: int) -> Problem:
+        if len(self) <= most:
+            return self
+        return self.remember(
+            ("thinned", most), lambda: self.take(spread(self.sample, self.y, most))
+        )
+
+    def score(self, smoother: Smoother) -> float:
+        self.tick()
+        fitted, leverage = smoother.assess(self.y)
+        return self.criterion.from_rows(self.y - fitted, leverage, self.sample.weights)
+
+
+def fingerprint(sample: Sample) -> Array:
+    """A number for each row that depends on its covariates, but not on their units or order."""
+    total = np.zeros(len(sample))
+    for x in sample.points.terms.values():
+        for column in x.T:
+            if (spread := column.std()) > 0:
+                z = (column - column.mean()) / spread
+                total += z * (1 + np.mean(np.abs(z))) ** 4
+    return total
+
+
+def canonical_order(sample: Sample, y: Array) -> Array:
+    """The rows sorted by y, with ties broken by the covariates: an order free of the table's own."""
+    order = np.argsort(y)
+    tied = (np.diff(y[order]) == 0).any()
+    return np.lexsort([fingerprint(sample), y]) if tied else order
+
+
+def spread(sample: Sample, y: Array, most: int) -> Array:
+    """At most so many rows, evenly spread over the canonical order."""
+    size = min(most, len(y))
+    return canonical_order(sample, y)[((np.arange(size) + 0.5) * len(y) / size).astype(int)]
+
+
+class Estimator(ABC):
+    """Selection is kept apart from fitting, so that a tuning can be reused, or saved."""
+
+    @abstractmethod
+    def tune(self, problem: Problem) -> Tuning: ...
+
+    @abstractmethod
+    def build(self, problem: Problem, tuning: Tuning) -> Smoother: ...
+
+    @abstractmethod
+    def chosen(self, problem: Problem, tuning: Tuning) -> Chosen:
+        """The tuning in data units, for people."""
+
+    def additivity(self, problem: Problem, tuning: Tuning, x: Array) -> tuple[Array, Array]:
+        """η(x) and the weight W2(x) of (2.11); NaN for an estimator without a local additive fit."""
+        return np.full(len(x), np.nan), np.full(len(x), np.nan)
+
+    def undersmoothed(self, tuning: Tuning) -> Tuning:
+        """The tuning with its bandwidths multiplied by UNDERSMOOTH, for the pilot of an oracle step."""
+        return tuning
+
+
+def by_covariate(term: Term, **values: Any) -> Chosen:
+    """Rows of the tuning table, from values that are one number or one per covariate."""
+    each = {key: np.broadcast_to(value, len(term.covariates)) for key, value in values.items()}
+    return {
+        (term.label, name): {key: float(value[j]) for key, value in each.items()}
+        for j, name in enumerate(term.covariates)
+    }

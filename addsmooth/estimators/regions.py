@@ -1,0 +1,56 @@
+"""η(x): the share of each window size, chosen by region as in (3.1) and smoothed as in (3.2)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from addsmooth.estimators.layouts import Layout, Tiler
+from addsmooth.estimators.problem import Tuning
+from addsmooth.estimators.tables import Table
+from addsmooth.projection.points import Array
+from addsmooth.projection.windows import Lattice
+
+R = dict(own=2.0, whole=0.15, width=0.8, least=0.03)
+CELLS = {1: 8, 2: 6, 3: 4, 4: 3}  # of the regions' lattice, by its number of axes
+
+
+def regional_shares(
+    tiler: Tiler, best: Layout, table: Table, loss: Array, scores: Array
+) -> tuple[list[int], Tuning]:
+    """Weigh candidates by their loss near each region's centre, and by their overall score.
+
+    `loss` has a row for each row of the table, and its last column is the additive fit. Returns
+    the other candidates that keep a share, and their shares at the centres.
+    """
+    covariates = sorted(best.active, key=lambda j: (-best.windows[j], -best.local[j]))
+    covariates = sorted(covariates[: max(min(len(best.windowed), 4), 3 * (len(covariates) <= 3))])
+    lattice, x = _regions(tiler, covariates), table.sample.points.terms[tiler.term.label]
+    # Gaussian kernels that reach about a third of the rows.
+    sd = R["width"] * (0.085, 0.17, 0.23, 0.28)[len(covariates) - 1]
+    near = np.ones((len(x), 1))
+    for j, (axis, cells) in lattice.axes.items():
+        along = np.exp(-0.5 * ((axis(x[:, j])[:, None] - np.linspace(0, 1, cells + 1)) / sd) ** 2)
+        near = (near[:, :, None] * along[:, None, :]).reshape(len(x), -1)
+    mass = table.sample.weights @ near / table.sample.weights.sum()
+    near *= np.minimum(2 / 3 / (len(covariates) + 2) / (mass + 1e-12), 3)
+    regional = R["own"] * near.T @ loss + R["whole"] * np.minimum(scores - scores.min(), 1e12)
+    shares = special.softmax(-regional / 2, axis=1)
+    kept = np.flatnonzero(mass @ shares[:, :-1] > R["least"] * mass.sum())
+    shares = special.softmax(-regional[:, [*kept, -1]] / 2, axis=1)
+    return kept.tolist(), {"covariates": covariates, "shares": shares[:, :-1].tolist()}
+
+
+def gate_of(tiler: Tiler, gate: Tuning | None) -> Callable[[Array], Array] | None:
+    """Each kept size's share at any points."""
+    if gate is None:
+        return None
+    return partial(_regions(tiler, gate["covariates"]).blend, np.array(gate["shares"]))
+
+
+def _regions(tiler: Tiler, covariates: list[int]) -> Lattice:
+    cells = CELLS[len(covariates)]
+    return Lattice({j: (tiler.problem.axis(tiler.term, j), cells) for j in covariates})

@@ -1,0 +1,62 @@
+"""Searches over tuning values."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from typing import TypeVar
+
+import numpy as np
+
+from addsmooth.projection.points import Array
+
+K = TypeVar("K")
+STEP = 2**0.25  # the ratio between neighbouring candidate bandwidths
+
+
+def descend(
+    score: Callable[[K], float],
+    start: K,
+    moves: Sequence[Callable[[K], Iterable[K]]],
+    tolerance: float = 0.0,
+    sweeps: int = 1,
+) -> K:
+    """Repeat each kind of move while it gains more than `tolerance`. `score` should be cached."""
+    best = start
+    for _ in range(sweeps):
+        before = best
+        for move in moves:
+            while True:
+                bar = score(best) - tolerance
+                better = next((key for key in move(best) if score(key) < bar), None)
+                if better is None:
+                    break
+                best = better
+        if best == before:
+            break
+    return best
+
+
+def tune_widths(
+    score: Callable[[Array], float],
+    start: Array,
+    widest: Array,
+    free: Array | None = None,
+    separately: bool = True,
+) -> Array:
+    """Scale the `free` widths together, then one at a time, in coarse steps and then fine ones."""
+    movable = np.flatnonzero(np.ones(len(start)) if free is None else free)
+    top = np.maximum(np.ceil(np.log(widest[movable] / start[movable]) / np.log(STEP)), 0)
+
+    def widths(steps: tuple[int, ...]) -> Array:
+        out = start.copy()
+        out[movable] *= STEP ** np.array(steps)
+        return out
+
+    def shift(direction: Array, steps: tuple[int, ...]) -> list[tuple[int, ...]]:
+        return [tuple(np.clip(steps + sign * direction, -32, top).astype(int)) for sign in (1, -1)]
+
+    scored = cache(lambda steps: score(widths(steps)))
+    together, each = np.ones(len(movable)), np.eye(len(movable))[: None if separately else 0]
+    diagonal = [tuple(np.minimum(k, top).astype(int)) for k in range(0, int(top.max()) + 4, 4)]
+    best = next((steps for steps in diagonal if scored(steps) < np.inf), diagonal[-1])
+    moves = [2 * together, *(4 * each), *(2 * each), together, *(each if len(each) < 3 else ())]
+    return widths(descend(scored, best, [partial(shift, move) for move in moves], tolerance=0.01))

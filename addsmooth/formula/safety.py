@@ -1,0 +1,51 @@
+"""What a formula read from a file may contain: a file must not run code of its choosing."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection
+
+import numpy as np
+from formulaic.transforms import TRANSFORMS
+
+from addsmooth.errors import SmoothError
+from addsmooth.formula.parse import Parsed
+
+NUMPY = {name for name, value in vars(np).items() if isinstance(value, np.ufunc)} | {
+    *("where", "clip", "round", "around", "sinc", "nan_to_num"),
+    *("pi", "e", "inf", "nan"),
+}
+_CONTRASTS = {"treatment", "sum", "helmert", "poly", "diff", "SAS", "custom"}
+_SYNTAX = (
+    *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Call, ast.Constant),
+    *(ast.List, ast.Tuple, ast.Dict, ast.operator, ast.unaryop, ast.boolop, ast.cmpop, ast.Load),
+)
+
+
+def check_safe(parsed: Parsed, values: Collection[str], numpy_names: Collection[str]) -> None:
+    """Allow arithmetic, NumPy's element-wise functions, formulaic's transforms and `values`."""
+    allowed = {f"{module}.{name}" for module in ("np", *numpy_names) for name in NUMPY}
+    allowed |= {f"contr.{name}" for name in _CONTRASTS} | {"abs", *values}
+    allowed |= set(TRANSFORMS) - {"np", "contr", "Q"}
+
+    def check(node: ast.AST, code: str) -> None:
+        if isinstance(node, ast.Name | ast.Attribute):
+            name = ast.unparse(node)
+            if name in allowed or parsed.names.column(name):
+                return
+            if isinstance(node, ast.Name):
+                raise SmoothError(
+                    f"The saved formula uses {name!r}, which a file may not call by itself. "
+                    f"If it is your own function, pass functions={{{name!r}: {name}}} to load."
+                )
+        if not isinstance(node, _SYNTAX) and not (isinstance(node, ast.keyword) and node.arg):
+            raise SmoothError(
+                f"A saved formula may not contain {parsed.names.show(code)}. It may use arithmetic, "
+                "NumPy's element-wise functions, formulaic's transforms and functions passed to "
+                "load. Make that expression a column, or a function of your own."
+            )
+        for child in ast.iter_child_nodes(node):
+            check(child, code)
+
+    for code in (parsed.response, *parsed.predictors):
+        check(ast.parse(code, mode="eval").body, code)

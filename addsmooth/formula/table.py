@@ -1,0 +1,185 @@
+"""The door: users' tables become plain pandas columns, of a few dtypes.
+
+A plain column is float64 (which `bool` and `int64` become where values are missing), a datetime,
+a timedelta, or a Categorical. It never shares memory with the caller's data.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import narwhals.stable.v1 as nw
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from addsmooth.errors import SmoothError, unknown
+from addsmooth.projection.points import Array
+
+DAY = pd.Timedelta(days=1)
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """A pandas, polars or pyarrow table, a mapping of columns, or one row."""
+    if isinstance(data, pd.Series):
+        data = pd.DataFrame([data]).infer_objects()
+    elif isinstance(data, Mapping):
+        single = not any(types.is_list_like(values) for values in data.values())
+        data = pd.DataFrame([data] if single else data)
+    elif isinstance(data, np.ndarray) and data.dtype.names:
+        data = pd.DataFrame(data)
+    elif not isinstance(data, pd.DataFrame):
+        native = nw.from_native(data, eager_only=True, pass_through=True)
+        if not isinstance(native, nw.DataFrame):
+            raise SmoothError(
+                f"The data must be a pandas, polars or pyarrow table, not {type(data).__name__}."
+            )
+        data = native.to_pandas()
+    return data.set_axis([str(name) for name in data.columns], axis=1)
+
+
+def column(frame: pd.DataFrame, name: str) -> pd.Series:
+    if name not in frame.columns:
+        raise unknown("column", name, frame.columns)
+    values = frame[name]
+    if isinstance(values, pd.DataFrame):
+        raise SmoothError(f"The table has more than one column named {name!r}. Rename or drop one.")
+    return values
+
+
+def row_values(frame: pd.DataFrame, given: Any, what: str) -> pd.Series:
+    """Weights, an offset or groups: a column's name, or a value for each row."""
+    if isinstance(given, str):
+        return plain(column(frame, given), given)
+    if isinstance(given, pd.Series) and not given.index.equals(frame.index):
+        if given.index.is_unique and frame.index.is_unique and frame.index.isin(given.index).all():
+            given = given.loc[frame.index]
+    if isinstance(given, pd.DataFrame) or np.ndim(given) != 1 or len(given) != len(frame):
+        raise SmoothError(
+            f"{what} must be a column name or one value for each of the {len(frame)} rows, "
+            f"but has shape {np.shape(given)}."
+        )
+    return plain(
+        pd.Series(given if isinstance(given, pd.Series | pd.Index) else np.asarray(given)), what
+    )
+
+
+def row_numbers(frame: pd.DataFrame, what: str, given: Any, default: float) -> Array:
+    if given is None:
+        return np.full(len(frame), float(default))
+    values = numbers(row_values(frame, given, what), what)
+    if np.isinf(values).any():
+        raise SmoothError(f"{what} must be finite, but some are infinite. Drop those rows.")
+    return values
+
+
+def plain(values: pd.Series, name: str) -> pd.Series:
+    values = values.reset_index(drop=True)
+    if isinstance(values.dtype, pd.ArrowDtype):
+        values = pd.Series(values.array.__arrow_array__().to_pandas())  # type: ignore[attr-defined]
+    dtype = values.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        categories = dtype.categories
+        levels = categories if categories.dtype.kind in "biuf" else categories.map(str)
+        return pd.Series(pd.Categorical.from_codes(values.cat.codes.to_numpy(copy=True), levels))
+    if isinstance(dtype, pd.PeriodDtype):
+        return values.dt.to_timestamp()
+    if dtype.kind in "mM":
+        return values.copy()
+    if dtype.kind == "c":
+        raise SmoothError(f"{name!r} holds complex numbers. Use their real and imaginary parts.")
+    kind = types.infer_dtype(values.dropna() if dtype == object else values)
+    if dtype.kind in "biuf" or kind in _NUMBERS:
+        whole = kind in ("boolean", "integer") and not values.hasnans
+        numbers = values if whole else values.where(values.notna(), np.nan)
+        target = float if not whole else bool if kind == "boolean" else np.int64
+        return pd.Series(
+            numbers.to_numpy(target, copy=True, **({} if whole else {"na_value": np.nan}))
+        )
+    if kind in ("date", "datetime", "datetime64"):
+        return pd.to_datetime(values, utc=any(getattr(v, "tzinfo", None) for v in values))
+    if kind in ("timedelta", "timedelta64"):
+        return pd.to_timedelta(values)
+    text = values if kind == "string" else values.map(str, na_action="ignore")
+    return pd.Series(pd.Categorical(text.astype(object)))
+
+
+def is_factor(values: pd.Series) -> bool:
+    return isinstance(values.dtype, pd.CategoricalDtype)
+
+
+def numbers(values: pd.Series, name: str) -> Array:
+    """As float64, with time in days. Missing values are NaN."""
+    if is_factor(values):
+        levels = values.cat.categories
+        if levels.dtype.kind in "biuf" or not len(levels):
+            return values.astype(float).to_numpy()
+        odd = levels[pd.to_numeric(levels, errors="coerce").isna()]
+        raise SmoothError(
+            f"{name!r} must be numeric, but holds text such as {(odd if len(odd) else levels)[0]!r}. "
+            f"Convert it with pd.to_numeric, or use it as a factor: C({name}), or by={name}."
+        )
+    if values.dtype.kind == "M":
+        values = values - pd.Timestamp(0, unit="s", tz=values.dt.tz)
+    return (values / DAY if values.dtype.kind == "m" else values).to_numpy(float)
+
+
+def in_kind_of(example: pd.Series, x: Array) -> Any:
+    """Undo `numbers`: days become dates or durations again."""
+    if example.dtype.kind not in "mM":
+        return x
+    elapsed = pd.TimedeltaIndex(np.round(x * 86_400e3).astype("timedelta64[ms]"))
+    return (
+        elapsed
+        if example.dtype.kind == "m"
+        else pd.Timestamp(0, unit="s", tz=example.dt.tz) + elapsed
+    )
+
+
+def conform(values: pd.Series, example: pd.Series, name: str) -> pd.Series:
+    """A plain column of new data without missing values, in the kind it had in the fit."""
+    if not len(values):
+        return example.iloc[:0]
+    if example.dtype.kind in "mM":
+        try:
+            values = values.astype(object) if is_factor(values) else values
+            if values.dtype.kind in "biuf" or {values.dtype.kind, example.dtype.kind} == {"m", "M"}:
+                raise ValueError
+            if example.dtype.kind == "m":
+                return pd.to_timedelta(values)
+            values, zone = pd.to_datetime(values, format="ISO8601"), example.dt.tz
+            return values.dt.tz_convert(zone) if values.dt.tz else values.dt.tz_localize(zone)
+        except ValueError:
+            raise _changed(name, "times", values) from None
+    if is_factor(example) and example.cat.categories.dtype.kind not in "biuf":
+        if not is_factor(values):
+            raise _changed(name, "text", values)
+        return values
+    if values.dtype.kind in "mM":
+        raise _changed(name, "numbers", values)
+    x = pd.Series(numbers(values, name))
+    dtype = example.cat.categories.dtype if is_factor(example) else example.dtype
+    if dtype.kind in "bi" and np.isfinite(x).all() and (x.astype(dtype) == x).all():
+        x = x.astype(dtype)
+    return x.astype("category") if is_factor(example) else x
+
+
+def complete_rows(columns: Iterable[pd.Series], rows: int) -> Array:
+    complete = np.ones(rows, bool)
+    for values in columns:
+        complete &= values.notna().to_numpy()
+    return complete
+
+
+def subset(values: pd.Series, keep: Array) -> pd.Series:
+    """The kept rows, renumbered, and without levels that no longer occur."""
+    values = values if keep.all() else values[keep].reset_index(drop=True)
+    return values.cat.remove_unused_categories() if is_factor(values) else values
+
+
+def _changed(name: str, kind: str, values: pd.Series) -> SmoothError:
+    return SmoothError(
+        f"{name!r} held {kind} in the fit, but the new data has {values.iloc[0]!r}. Give it as in the fit."
+    )

@@ -1,0 +1,1 @@
+"""Variances, effects and tests, written against the linear-smoother interface."""

@@ -1,0 +1,183 @@
+"""Terms, coefficients, partial effects and slopes, as linear functionals of a fit.
+
+A functional is a column of `rows`: its estimate is rows' · coefficients.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from addsmooth.estimators.curves import Width, additive_columns, curves_of
+from addsmooth.estimators.fit import Fit
+from addsmooth.estimators.problem import spread
+from addsmooth.projection import Columns, Points
+from addsmooth.projection.lines import Interpolation
+from addsmooth.projection.points import Array, grouping
+from addsmooth.projection.smoother import Posterior
+from addsmooth.terms import INTERCEPT, Term
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    fit: Fit
+
+    def estimate(self, rows: Array) -> Array:
+        return np.asarray(rows.T @ self.fit.coefficients[:, 0])
+
+    def rows_at(self, term: Term, x: Array) -> Array:
+        """The term's value at each point."""
+        identity = grouping(np.arange(len(x)), np.ones(len(x)), len(x))
+        return self.fit.smoother.read_transposed(identity, Points({term.label: x}))
+
+    def mean_row(self, term: Term) -> Array:
+        """The term's mean over the data."""
+        sample = self.fit.problem.sample
+
+        def make() -> Array:
+            shares = sample.weights if self._user_weights is None else self._user_weights
+            return self.fit.smoother.read_transposed(
+                shares[:, None] / len(sample), sample.points.only(term.label)
+            )
+
+        return self.fit.problem.remember(("mean", term.label), make)
+
+    def term_values(self, term: Term, at: Points) -> Array:
+        """Centred over the data."""
+        return self.fit.read(at.only(term.label)) - self.estimate(self.mean_row(term))
+
+    @cached_property
+    def parameters(self) -> tuple[Array, Array]:
+        """The linear coefficients' functionals and estimates. Smooth terms are centred."""
+        problem, slopes, at_zero = self.fit.problem, [], []
+        for term in problem.terms:
+            x = problem.x(term)
+            if not term.linear:
+                at_zero.append(self.mean_row(term))
+            elif term.label == INTERCEPT:
+                at_zero.append(self.rows_at(term, x[:1]))
+            else:
+                at = x.mean(axis=0) + np.vstack(
+                    [
+                        np.zeros(x.shape[1]),
+                        np.diag(np.abs(x - x[0]).max(axis=0) + (np.ptp(x, axis=0) == 0)),
+                    ]
+                )
+                rows = self.rows_at(term, at)
+                slopes.append((rows[:, 1:] - rows[:, :1]) / (np.diag(at[1:]) - at[0]))
+                at_zero.append(rows[:, :1] - slopes[-1] @ at[:1].T)
+        intercept = [sum(at_zero)] * (problem.terms[0].label == INTERCEPT)
+        rows = np.hstack([np.zeros((self.fit.smoother.size, 0)), *intercept, *slopes])
+        values = self.estimate(rows)
+        values[: len(intercept)] += self.fit.shift
+        return rows, values
+
+    def grid(self, term: Term, covariate: int) -> Array:
+        """Where a curve is shown by default: closer together where the data are dense."""
+        x, axis = self.fit.problem.x(term)[:, covariate], self.fit.problem.axis(term, covariate)
+        count = 100 if self.cheap or not term.multivariate else 40
+        tails = [np.sort(x[beyond]) for beyond in (x < axis.low, x > axis.high) if beyond.any()]
+        outliers = [tail[np.linspace(0, len(tail) - 1, 8).astype(int)] for tail in tails]
+        return np.unique(np.concatenate([axis.inverse(np.linspace(0, 1, count)), *outliers]))
+
+    def partial_rows(
+        self, term: Term, covariate: int, at: Array, level: int | None = None, slope: bool = False
+    ) -> Array:
+        """The term with one covariate set to each of `at`, averaged over its other covariates."""
+        others, shares = self._background(term, level)
+        x = np.tile(others, (len(at), 1))
+        x[:, covariate] = np.repeat(at, len(others))
+        group, shares = np.repeat(np.arange(len(at)), len(others)), np.tile(shares, len(at))
+        smoother, points = self.fit.smoother, Points({term.label: x})
+        stencil = (
+            smoother.stencil(points, term.label, covariate)
+            if slope
+            else [(np.ones(len(x)), points)]
+        )
+        parts = (
+            smoother.read_transposed(grouping(group, f * shares, len(at)), p) for f, p in stencil
+        )
+        return np.asarray(sum(parts))
+
+    def centred_curve(
+        self, term: Term, covariate: int, level: int | None = None
+    ) -> tuple[Array, Array, Array]:
+        """The default grid, the partial effect on it, and the centre that was taken from that."""
+
+        def make() -> tuple[Array, Array, Array]:
+            grid = self.grid(term, covariate)
+            rows = self.partial_rows(term, covariate, grid, level)
+            if term.by and level is None:  # a varying coefficient has a level of its own
+                centre = np.zeros((len(rows), 1))
+            elif term.by or term.multivariate:
+                centre = rows @ self._grid_shares(term, covariate, grid, level)[:, None]
+            else:
+                centre = self.mean_row(term)
+            return grid, rows - centre, centre
+
+        return self.fit.problem.remember(("curve", term.label, covariate, level), make)
+
+    def curve_values(self, term: Term, covariate: int, x: Array, level: int | None = None) -> Array:
+        """The centred partial effect at many values, interpolated from its grid."""
+        grid, rows, _ = self.centred_curve(term, covariate, level)
+        return Interpolation(grid, self.estimate(rows)[:, None])(x)[:, 0]
+
+    def nonadditive(self, term: Term, x: Array) -> Array:
+        """The term less its nearest additive function, in least absolute deviations over the data.
+
+        Least squares would smear an interaction in one corner over the whole surface.
+        """
+
+        def rest(x: Array) -> Array:
+            curves = sum(self.curve_values(term, j, x[:, j]) for j in range(x.shape[1]))
+            return np.asarray(self.fit.read(Points({term.label: x})) - curves)
+
+        def additive() -> tuple[Columns, Array]:
+            problem = (self.fit.problem.origin or self.fit.problem).with_terms([term]).thinned(2000)
+            cells = int(np.clip(len(problem) / len(term.covariates) / 20, 2, 10))
+            columns = additive_columns(problem, {c: Width(cells) for c in curves_of(problem.terms)})
+            basis, target = columns.matrix(problem.sample.points), rest(problem.x(term))
+            weights, floor = problem.sample.weights, 0.02 * target.std() + 1e-300
+            for _ in range(25):
+                normal = basis.T @ (weights[:, None] * basis) + np.diag(0.1 * columns.roughness)
+                coefficients = np.linalg.solve(normal, basis.T @ (weights * target))
+                weights = problem.sample.weights / np.maximum(
+                    np.abs(target - basis @ coefficients), floor
+                )
+                weights = weights / weights.mean()
+            return columns, coefficients[:, None]
+
+        columns, coefficients = self.fit.problem.remember(("additive part", term.label), additive)
+        return np.asarray(rest(x) - columns.read(coefficients, Points({term.label: x}))[:, 0])
+
+    @property
+    def cheap(self) -> bool:
+        """Whether reading the fit costs little, whatever the rows."""
+        return isinstance(self.fit.smoother, Posterior)
+
+    @property
+    def _user_weights(self) -> Array | None:
+        origin = self.fit.problem.origin
+        return origin.sample.weights if origin else None
+
+    def _background(self, term: Term, level: int | None) -> tuple[Array, Array]:
+        """The rows that a partial effect averages over, and their shares. Many rows are sampled."""
+        problem = self.fit.problem.origin or self.fit.problem
+        x, n = problem.x(term), len(problem)
+        if not term.multivariate:
+            return np.array([[0, 1 if level is None else level][: x.shape[1]]], float), np.ones(1)
+        most = np.clip(n // 20, 500, 2000) if self.cheap else np.clip(150_000 // n, 50, 300)
+        rows = problem.remember(
+            ("rows", most), lambda: spread(problem.sample, self.fit.centred_fit, most)
+        )
+        return x[rows], problem.sample.weights[rows] / problem.sample.weights[rows].sum()
+
+    def _grid_shares(self, term: Term, covariate: int, grid: Array, level: int | None) -> Array:
+        """Quadrature weights that average a curve on the grid over the data."""
+        problem = self.fit.problem.origin or self.fit.problem
+        x, w = problem.x(term)[:, covariate], problem.sample.weights
+        if level is not None:
+            w = w * (problem.x(term)[:, -1] == level)
+        return Interpolation(grid).average(x, w)

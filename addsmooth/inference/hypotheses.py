@@ -1,0 +1,274 @@
+"""The null models and probes of each test: additivity, linearity, significance and nesting."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from scipy import special
+
+from addsmooth.errors import SmoothError, check_choice
+from addsmooth.estimators.blended import BlendedAdditive
+from addsmooth.estimators.curves import Curve, curves_of
+from addsmooth.estimators.dependence import Selector, distinct_rows
+from addsmooth.estimators.problem import Problem, spread
+from addsmooth.inference.score_test import Probes, ScoreTest, TestResult, ladder_basis
+from addsmooth.projection import Points, Sample
+from addsmooth.projection.points import Array, row_products
+from addsmooth.responses import Response
+from addsmooth.terms import INTERCEPT, Term
+
+TEST_ROWS = 100_000
+PROBE_CELLS = 40_000_000
+CURVE_DEGREES, PAIR_DEGREES, TRIPLE_DEGREES = (1, 2, 3, 5, 8, 13), (1, 2, 3, 5), (1, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Hypotheses:
+    """Tests about one model. Null models are fitted by the default estimator, whatever its own."""
+
+    base: Problem
+    response: Response
+    groups: Array | None
+    seed: int | None
+
+    @classmethod
+    def of(
+        cls, base: Problem, response: Response, groups: Array | None, seed: int | None
+    ) -> Hypotheses:
+        if len(base) <= TEST_ROWS:
+            return cls(base, response, groups, seed)
+        rows = spread(base.sample, base.y, TEST_ROWS)
+        groups = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
+        return cls(base.take(rows), response.take(rows), groups, seed)
+
+    def additivity(self, names: Sequence[str] = ()) -> TestResult:
+        """Among the named covariates; by default, among all smooth ones."""
+        test, names = self._additive, names or list(self._covariates)
+        pairs = test.run([probes for key, probes in self._pairs.items() if set(key) <= set(names)])
+        sets = list(combinations(names, 3)) if len(names) <= 10 else []
+        triples = test.run(self._products(test, sets, TRIPLE_DEGREES))
+        # Many weak interactions show in their sum, where no single one does.
+        totals = [
+            np.sum([gains[min(k, len(gains) - 1)] for gains in pairs if len(gains)], axis=0)
+            for k in range(max(map(len, pairs)) if len(pairs) > 1 else 0)
+        ]
+        return test.result(
+            f"the effects of {', '.join(names)} are additive", [*pairs, *triples, *totals]
+        )
+
+    def pair(self, x: str, y: str) -> TestResult:
+        for name in (x, y):
+            check_choice("smooth covariate", name, self._covariates)
+        if x == y:
+            raise SmoothError(f"test_additivity needs two different covariates, not {x!r} twice.")
+        key = (x, y) if (x, y) in self._pairs else (y, x)
+        return self.pairs([key])[key]
+
+    def pairs(self, keys: Sequence[tuple[str, str]]) -> dict[tuple[str, str], TestResult]:
+        """Each pair's test. Other pairs that clearly interact are allowed to under its null."""
+        test, found = self._additive, {}
+        batches = [
+            [key for key in keys if key not in self._strong],
+            *([k] for k in keys if k in self._strong),
+        ]
+        for batch in filter(None, batches):
+            nuisance = self._span([key for key in self._strong if key not in batch])
+            for key, gains in zip(
+                batch, test.run([self._pairs[k] for k in batch], nuisance), strict=True
+            ):
+                found[key] = test.result("{} and {} do not interact".format(*key), [gains])
+        return {key: found[key] for key in keys}
+
+    def linearity(self, names: Sequence[str]) -> TestResult:
+        """Under the null, each named covariate enters as a straight line, and additively."""
+        terms, arrays = self._without(names)
+        for term in (term for term in self.base.terms if not term.linear):
+            for j in (j for j, name in enumerate(term.covariates) if name in names):
+                x = self.base.x(term)[:, [j, -1] if term.by else [j]]
+                line = Term(f"{term.label}/{j}", "s", (term.covariates[j],), h=(np.inf,))
+                terms.append(replace(line, by=term.by, levels=term.levels))
+                arrays[line.label] = x
+        return self._against(names, terms, arrays, f"the effect of {', '.join(names)} is linear")
+
+    def significance(self, names: Sequence[str], only: Sequence[str] = ()) -> TestResult:
+        """Of covariates in all smooth terms, or `only` in some."""
+        null = f"{', '.join(only or names)} has no effect"
+        return self._against(names, *self._without(names, only), null, only)
+
+    def nested(self, smaller: Problem, null: str) -> TestResult:
+        """Probe what this model allows beyond a smaller one on the same rows."""
+        rows = (
+            None if len(smaller) == len(self.base) else spread(smaller.sample, smaller.y, TEST_ROWS)
+        )
+        smaller = smaller if rows is None else smaller.take(rows)
+        test = self._test(list(smaller.terms), dict(smaller.sample.points.terms))
+        labels = {term.label for term in smaller.terms}
+        curved = {(c.key[1], c.term.by) for c in curves_of(smaller.terms) if c.given != np.inf}
+        joint = smaller.multivariate.covariates if smaller.multivariate else ()
+        extra = [self.base.x(t) for t in self.base.terms if t.linear and t.label not in labels]
+        parts = [(x - x.mean(axis=0), np.zeros(x.shape[1])) for x in extra]
+        parts += [
+            self._shapes(c, CURVE_DEGREES)
+            for c in curves_of(self.base.terms)
+            if (c.key[1], c.term.by) not in curved
+        ]
+        names = self.base.multivariate.covariates if self.base.multivariate else ()
+        pairs = [pair for pair in combinations(names, 2) if not set(pair) <= set(joint)]
+        sets = self._products(test, pairs, PAIR_DEGREES)
+        if parts:
+            sets.append(
+                test.probes(np.hstack([p[0] for p in parts]), np.concatenate([p[1] for p in parts]))
+            )
+        if not sets:
+            raise SmoothError(
+                "The larger model has no term, curve or interaction that the smaller lacks."
+            )
+        return test.result(null, test.run(sets))
+
+    def _against(
+        self,
+        names: Sequence[str],
+        terms: list[Term],
+        arrays: dict[str, Array],
+        null: str,
+        only: Sequence[str] = (),
+    ) -> TestResult:
+        test, term = self._test(terms, arrays), None if only else self.base.multivariate
+        curves = [c for c in curves_of(self.base.terms) if c.term.covariates[c.covariate] in names]
+        curves = [curve for curve in curves if not only or curve.term.label in only]
+        columns, degrees = zip(
+            *(self._shapes(curve, CURVE_DEGREES) for curve in curves), strict=True
+        )
+        pairs = [
+            pair
+            for pair in combinations(term.covariates if term else (), 2)
+            if set(pair) & set(names)
+        ]
+        sets = [test.probes(np.hstack(columns), np.concatenate(degrees))]
+        return test.result(null, test.run(sets + self._products(test, pairs, PAIR_DEGREES[:3])))
+
+    def _without(
+        self, names: Sequence[str], only: Sequence[str] = ()
+    ) -> tuple[list[Term], dict[str, Array]]:
+        """The model's terms and their data, with some smooth covariates taken out."""
+        terms, arrays = [], {}
+        for term in self.base.terms:
+            kept = [j for j, name in enumerate(term.covariates) if term.linear or name not in names]
+            if len(kept) == len(term.covariates) or (only and term.label not in only):
+                terms.append(term)
+                arrays[term.label] = self.base.x(term)
+            elif kept:
+                terms.append(Term(term.label, "ladd", tuple(term.covariates[j] for j in kept)))
+                arrays[term.label] = self.base.x(term)[:, kept]
+        if any(not term.linear for term in self.base.terms) and INTERCEPT not in arrays:
+            terms.insert(0, Term(INTERCEPT, "linear", (INTERCEPT,)))
+            arrays[INTERCEPT] = np.ones((len(self.base), 1))
+        return terms, arrays
+
+    def _test(
+        self, terms: list[Term], arrays: dict[str, Array], additive: bool = False
+    ) -> ScoreTest:
+        def default(term: Term) -> Term:
+            if term.multivariate:
+                window = (np.inf,) * len(term.covariates) if additive else None
+                return Term(term.label, "ladd", term.covariates, window=window)
+            return replace(term, h=term.h if term.h == (np.inf,) else None, degree=1)
+
+        sample = Sample(Points(arrays), self.base.sample.weights)
+        problem = Problem(tuple(map(default, terms)), sample, self.base.y)
+        select = Selector(distinct_rows(self.base.sample, self.base.y), self.groups)
+        return ScoreTest(
+            self.response.fit(BlendedAdditive(), problem, select), self.groups, self.seed
+        )
+
+    @cached_property
+    def _covariates(self) -> dict[str, Curve]:
+        plain = [curve for curve in curves_of(self.base.terms) if curve.level is None]
+        plain += [Curve(term, 0) for term in self.base.terms if term.levels]
+        found = {curve.term.covariates[curve.covariate]: curve for curve in reversed(plain)}
+        return dict(reversed(found.items()))
+
+    @cached_property
+    def _additive(self) -> ScoreTest:
+        if len(self._covariates) < 2:
+            raise SmoothError("test_additivity needs a model with at least two smooth covariates.")
+        return self._test(*self._without([]), additive=True)
+
+    @cached_property
+    def _pairs(self) -> dict[tuple[str, str], Probes]:
+        keys = list(combinations(self._covariates, 2))
+        return dict(zip(keys, self._products(self._additive, keys, PAIR_DEGREES), strict=True))
+
+    @cached_property
+    def _strong(self) -> list[tuple[str, str]]:
+        """The pairs that interact beyond doubt, by forward selection."""
+        test, strong, n = self._additive, [], len(self.base)
+        residuals = test.root * test.null.residuals
+        bases = {key: ladder_basis(probes) for key, probes in self._pairs.items()}
+        width = max(len(probes.degree) for probes in self._pairs.values())
+        while len(self._pairs) > 1 and len(strong) < min(len(bases), 12, n // (4 * width)):
+            span = self._span(strong)
+            rest = residuals if span is None else residuals - span @ (span.T @ residuals)
+            chance = {
+                key: special.chdtrc(
+                    ends, np.cumsum((basis.T @ rest) ** 2)[ends - 1] * n / (rest @ rest + 1e-300)
+                ).min(initial=1)
+                for key, (basis, ends) in bases.items()
+                if key not in strong
+            }
+            best = min(chance, key=chance.__getitem__)
+            if chance[best] > 0.02 / len(bases):
+                break
+            strong.append(best)
+        return strong
+
+    def _span(self, keys: list[tuple[str, str]]) -> Array | None:
+        if not keys:
+            return None
+        rest, size = (
+            np.hstack([getattr(self._pairs[key], part) for key in keys])
+            for part in ("rest", "size")
+        )
+        return ladder_basis(Probes(rest, np.ones(len(size)), size))[0]
+
+    def _shapes(self, curve: Curve, degrees: Sequence[int]) -> tuple[Array, Array]:
+        """A curve's polynomials, and the rung of each."""
+        degrees = [d for d in degrees if d <= max(len(self.base) // 8, 2)]
+        shapes = self._polynomials(curve, degrees[-1])
+        rungs = np.searchsorted(degrees, np.arange(1, degrees[-1] + 1)) + 1
+        if curve.term.by:
+            by = curve.multiplier(self.base.x(curve.term))[:, None]
+            return np.hstack([by * shapes, by] if curve.level is None else [by * shapes]), np.r_[
+                rungs, [1] * (curve.level is None)
+            ]
+        return shapes, rungs
+
+    def _polynomials(self, curve: Curve, count: int) -> Array:
+        axis = self.base.axis(curve.term, curve.covariate)
+        return self.base.remember(
+            ("shapes", curve, count), lambda: axis.shapes(curve.x(self.base), count)
+        )
+
+    def _products(
+        self, test: ScoreTest, sets: Sequence[Sequence[str]], degrees: Sequence[int]
+    ) -> list[Probes]:
+        """For each set of covariates, the products of their polynomials, to a degree the rows allow."""
+        if not sets:
+            return []
+        n, order = len(self.base), len(sets[0])
+        most = min(n / 6, min(PROBE_CELLS / n, 600) / len(sets))
+        degrees = [d for d in degrees if d == 1 or d**order <= most]
+        powers = np.indices((degrees[-1],) * order).reshape(order, -1).max(axis=0) + 1
+        columns = [
+            row_products([self._polynomials(self._covariates[name], degrees[-1]) for name in names])
+            for names in sets
+        ]
+        together = test.probes(np.hstack(columns), np.zeros(0))
+        parts = zip(
+            np.hsplit(together.rest, len(sets)), np.split(together.size, len(sets)), strict=True
+        )
+        return [Probes(rest, np.searchsorted(degrees, powers) + 1, size) for rest, size in parts]

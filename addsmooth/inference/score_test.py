@@ -1,0 +1,144 @@
+"""Wild bootstrap tests of a null fit, against a ladder of smoothers fixed without looking at y.
+
+Each rung projects the null's residuals on some probe columns: polynomials in one warped covariate,
+or their products for several. The statistic is the largest standardised gain over the rungs. As
+all of this is linear in the errors, a draw is one column of a matrix product.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from addsmooth.estimators.fit import Fit
+from addsmooth.inference.uncertainty import merged, restored_cluster_means
+from addsmooth.projection.points import Array, grouping, row_dots
+
+DRAWS = 1999
+UNITS = 1000
+
+
+@dataclass(frozen=True)
+class TestResult:
+    """The outcome of a hypothesis test."""
+
+    __test__ = False  # not a pytest class
+
+    null: str
+    statistic: float
+    pvalue: float
+    method: str = "wild bootstrap"
+
+    def __repr__(self) -> str:
+        return f"H0: {self.null}\nstatistic = {self.statistic:.4g}, p-value = {self.pvalue:.3g} ({self.method})"
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """Directions in which an alternative may lie, and the rungs that use them.
+
+    Column k belongs to every rung from `degree[k]` up. `rest` is what the null fit leaves of the
+    columns, times the root of the weights.
+    """
+
+    rest: Array
+    degree: Array
+    size: Array  # each column's squared norm before the null fit
+
+
+class ScoreTest:
+    """Tests of one null fit. They share its residuals and their random signs."""
+
+    def __init__(self, null: Fit, groups: Array | None, seed: int | None) -> None:
+        self.null, self.groups, self.seed = null, groups, seed
+        self.root = np.sqrt(null.problem.sample.weights)
+        self.y = self.root * null.problem.y
+
+    def probes(self, columns: Array, degree: Array) -> Probes:
+        """The null smoother is taken out twice, so that its own bias cannot pass for a finding."""
+        w = self.null.problem.sample.weights[:, None]
+        rest = w * columns
+        size = np.einsum("ik,ik->k", rest, columns)
+        for _ in range(2):
+            rest -= self.null.smoother.transpose(rest)
+        return Probes(rest / self.root[:, None], degree, size)
+
+    def run(self, sets: Sequence[Probes], nuisance: Array | None = None) -> list[Array]:
+        """For each set, the gain of each rung: observed in column 0, and then in each draw.
+
+        `nuisance` is an orthonormal basis of further directions that the null allows.
+        """
+        residuals, leverage = self.root * self.null.residuals, self.null.smoother.leverage
+        if nuisance is not None:
+            residuals = residuals - nuisance @ (nuisance.T @ residuals)
+            leverage = leverage + row_dots(nuisance, nuisance)
+        residuals = residuals / np.sqrt(1 - np.clip(leverage, 0, 0.9))
+        n = len(residuals)
+        if self.groups is None:
+            noise = grouping(np.arange(n), residuals, n)
+        else:
+            residuals = self.root * restored_cluster_means(
+                self.null, residuals / self.root, self.groups
+            )
+            noise = grouping(self.groups, residuals, int(self.groups.max()) + 1)
+        noise = merged(noise, self.null, UNITS, self.seed)
+        gains = []
+        for probes in sets:
+            basis, ends = ladder_basis(probes, nuisance)
+            scores = np.column_stack(
+                [basis.T @ self.y, (noise.T @ basis).T @ self._signs[: noise.shape[1]]]
+            )
+            gains.append(np.cumsum(scores**2, axis=0)[ends - 1])
+        return gains
+
+    def result(self, null: str, gains: Iterable[Array]) -> TestResult:
+        """Standardise each rung by its draws (Wilson and Hilferty's cube root), and take the largest."""
+        rungs = np.cbrt(np.vstack([np.zeros((0, DRAWS + 1)), *gains]))
+        if not len(rungs) or self.exact:
+            return TestResult(null, 0.0, 1.0)
+        draws = rungs[:, 1:]
+        z = ((rungs - draws.mean(axis=1)[:, None]) / (draws.std(axis=1)[:, None] + 1e-300)).max(
+            axis=0
+        )
+        pvalue = float(np.mean(z >= z[0] - 1e-9))
+        if pvalue * (DRAWS + 1) < 1.5:  # beyond every draw: a Bonferroni bound on the normal tail
+            pvalue = min(pvalue, max(len(rungs) * float(special.ndtr(-z[0])), 1e-16))
+        return TestResult(null, float(z[0]), pvalue)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the null leaves only rounding errors."""
+        problem = self.null.problem
+        return bool(
+            np.mean(self.null.residuals**2)
+            <= max(1e-12 * problem.y.var(), (1e-14 * self.null.shift) ** 2)
+        )
+
+    @cached_property
+    def _signs(self) -> Array:
+        units = min(UNITS, len(self.y))
+        return (
+            2.0 * np.random.default_rng(self.seed).integers(2, size=(units, DRAWS), dtype=np.int8)
+            - 1
+        )
+
+
+def ladder_basis(probes: Probes, nuisance: Array | None = None) -> tuple[Array, Array]:
+    """An orthonormal basis, rung after rung, and where each rung that adds something ends."""
+    basis = np.zeros((len(probes.rest), 0))
+    ends = []
+    for degree in np.unique(probes.degree):
+        own = (probes.degree == degree) & (probes.size > 0)
+        columns = probes.rest[:, own] / np.sqrt(probes.size[own])
+        for known in (basis, nuisance):
+            if known is not None:
+                columns = columns - known @ (known.T @ columns)
+        values, vectors = np.linalg.eigh(columns.T @ columns)
+        keep = values > (1e-12 if degree == 0 else 2e-3)  # the null has absorbed the others
+        basis = np.hstack([basis, columns @ (vectors[:, keep] / np.sqrt(values[keep]))])
+        ends += [basis.shape[1]] * bool(keep.any())
+    return basis, np.array(ends, int)

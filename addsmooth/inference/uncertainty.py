@@ -1,0 +1,198 @@
+"""Variances and covariances of a fit, under each `cov_type`.
+
+They are conditional on the tuning. A `Posterior` smoother's also allow for bias: the excess of
+σ²d'A⁻¹d over the sampling variance, which robust covariances add to their sandwich.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from addsmooth.errors import SmoothError
+from addsmooth.estimators.fit import Fit
+from addsmooth.estimators.problem import canonical_order
+from addsmooth.projection import Points
+from addsmooth.projection.points import Array, Matrix, grouping, stacked
+from addsmooth.projection.smoother import Posterior
+
+COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster")
+ROOT_COLUMNS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """`variance` is that of a row of weight 1, and `df` that of the t distribution (inf: normal)."""
+
+    fit: Fit
+    variance: float
+    df_resid: float
+    cov_type: str
+    groups: Array | None
+    df: float
+
+    def covariance(self, rows: Array) -> Array:
+        """Between the functionals rows' · coefficients."""
+        smoother = self.fit.smoother
+        if not isinstance(smoother, Posterior):
+            return self._sandwich(rows, self._noise)
+        posterior = self.variance * smoother.covariance(rows)
+        if self.cov_type == "nonrobust":
+            return posterior
+        allowance = root_of(posterior - self._sandwich(rows, self._even_noise), np.diag(posterior))
+        return self._sandwich(rows, self._noise) + allowance @ allowance.T
+
+    def variances(self, at: Points) -> Array:
+        """Of the fit at each point."""
+        smoother = self.fit.smoother
+        if not isinstance(smoother, Posterior):
+            if smoother.size >= len(smoother.sample):
+                return smoother.noise_variance(at, self._noise)
+            return self._spread(at, self._root)
+        posterior = self.variance * smoother.variance(at)
+        if self.cov_type == "nonrobust":
+            return np.maximum(posterior, 0)
+        return self._spread(at, self._root) + np.maximum(
+            posterior - self._spread(at, self._even_root), 0
+        )
+
+    @property
+    def curve_df(self) -> float:
+        """Coefficients follow statsmodels. Curves rest on fewer clusters each, and allow for that."""
+        if self.groups is None or all(term.linear for term in self.fit.problem.terms):
+            return self.df
+        return float(self.groups.max())
+
+    @cached_property
+    def _even_noise(self) -> Matrix:
+        """A root of the errors' covariance under the model."""
+        w = self.fit.problem.sample.weights
+        return grouping(np.arange(len(w)), np.sqrt(self.variance / w), len(w))
+
+    @cached_property
+    def _noise(self) -> Matrix:
+        """A root of the errors' covariance under `cov_type`, with a column for each row or cluster."""
+        if self.cov_type == "nonrobust":
+            return self._even_noise
+        residuals, n = self.fit.residuals, len(self.fit.problem)
+        if self.groups is not None:
+            count = int(self.groups.max()) + 1
+            correction = count / (count - 1) * (n - 1) / self.df_resid
+            if not all(term.linear for term in self.fit.problem.terms):
+                residuals = restored_cluster_means(self.fit, residuals, self.groups)
+            return grouping(self.groups, np.sqrt(correction) * residuals, count)
+        if self.cov_type == "HC1":
+            residuals = residuals * np.sqrt(n / self.df_resid)
+        elif self.cov_type != "HC0":
+            room = np.maximum(1 - self.fit.smoother.leverage, 1e-6)
+            residuals = residuals / (np.sqrt(room) if self.cov_type == "HC2" else room)
+        return grouping(np.arange(n), residuals, n)
+
+    def _sandwich(self, rows: Array, noise: Matrix) -> Array:
+        """Σ l_i l_i' σ_i², exactly. Large problems go through a basis of the rows, in batches."""
+        smoother, (n, q) = self.fit.smoother, (noise.shape[0], rows.shape[1])
+        batch = max(30_000_000 // n, 8)
+        if q <= batch:
+            scores = noise.T @ smoother.solve_transposed(rows)
+            return np.asarray(scores.T @ scores)
+        sizes = np.maximum(np.linalg.norm(rows, axis=0), 1e-300)
+        basis, values, mixing = np.linalg.svd(rows / sizes, full_matrices=False)
+        rank = int(np.sum(values > 1e-7 * values[0]))
+        basis, mixing = basis[:, :rank], values[:rank, None] * mixing[:rank] * sizes
+        parts = np.array_split(basis, -(-rank // batch), axis=1)
+        inner = [
+            smoother.solve(noise @ (noise.T @ smoother.solve_transposed(part))) for part in parts
+        ]
+        return np.asarray(mixing.T @ basis.T @ np.hstack(inner) @ mixing)
+
+    @cached_property
+    def _root(self) -> Array:
+        return self._coefficient_root(self._noise)
+
+    @cached_property
+    def _even_root(self) -> Array:
+        return self._coefficient_root(self._even_noise)
+
+    def _coefficient_root(self, noise: Matrix) -> Array:
+        """A root of the coefficients' covariance: exact, unless they and the rows are both many."""
+        smoother = self.fit.smoother
+        if smoother.size <= min(noise.shape[1], 600):
+            return root_of(self._sandwich(np.eye(smoother.size), noise))
+        return smoother.solve(merged(noise, self.fit, ROOT_COLUMNS))
+
+    def _spread(self, at: Points, root: Array) -> Array:
+        def chunk(part: slice) -> Array:
+            return np.asarray(np.square(self.fit.smoother.read(root, at.take(part))).sum(axis=1))
+
+        return stacked(chunk, len(at), root.shape[1])
+
+
+def critical_value(alpha: float, df: float) -> float:
+    if not 0 < alpha < 1:
+        raise SmoothError(f"alpha must be between 0 and 1, not {alpha!r}.")
+    return float(special.stdtrit(min(df, 1e15), 1 - alpha / 2))
+
+
+def two_sided(estimates: Array, errors: Array, df: float) -> tuple[Array, Array]:
+    """t statistics and their p-values. An exact fit has infinite or undefined ones."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistics = estimates / errors
+    return statistics, 2 * special.stdtr(min(df, 1e15), -np.abs(statistics))
+
+
+def simultaneous_value(covariance: Array, alpha: float, df: float) -> float:
+    """The 1 - alpha quantile of the largest standardised error along a curve, by simulation."""
+    errors = np.sqrt(np.maximum(np.diag(covariance), 0))
+    varying = errors > 1e-8 * errors.max(initial=0)
+    if not varying.any():
+        return critical_value(alpha, df)
+    correlation = covariance[np.ix_(varying, varying)] / np.outer(errors[varying], errors[varying])
+    values, vectors = np.linalg.eigh(correlation)
+    root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T  # symmetric, and so unique
+    rng = np.random.default_rng(0)
+    largest = np.abs(rng.standard_normal((4000, len(root))) @ root).max(axis=1)
+    if df < np.inf:
+        largest /= np.sqrt(special.chdtri(df, (np.arange(4000) + 0.5) / 4000) / df)
+    return max(float(np.quantile(largest, 1 - alpha)), critical_value(alpha, df))
+
+
+def root_of(covariance: Array, sizes: Array | None = None) -> Array:
+    """R with RR' the positive part of a symmetric matrix, whose diagonal is of the order `sizes`."""
+    scale = np.sqrt(np.maximum(np.diag(covariance) if sizes is None else sizes, 1e-290))
+    values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
+    keep = values > 1e-12
+    keep[-1] = True
+    return np.asarray(scale[:, None] * vectors[:, keep] * np.sqrt(np.maximum(values[keep], 0)))
+
+
+def merged(noise: Matrix, fit: Fit, most: int, seed: int | None = 0) -> Matrix:
+    """A noise root with its columns in an order free of the table's, and no more than `most`.
+
+    Columns beyond that are added up under random signs, which keeps covariances unbiased.
+    """
+    problem, count = fit.problem, noise.shape[1]
+    order = problem.remember("order", lambda: canonical_order(problem.sample, problem.y))
+    first = np.full(count, len(order))
+    np.minimum.at(first, noise.indices[order], np.arange(len(order)))
+    rank = np.argsort(np.argsort(first))[noise.indices]
+    signs = np.random.default_rng(seed).choice([-1.0, 1.0], count)
+    return grouping(rank % most, signs[rank] * noise.data, min(count, most))
+
+
+def restored_cluster_means(fit: Fit, residuals: Array, groups: Array) -> Array:
+    """Give each cluster's mean residual back what the fit took from it, as HC2 does for a row."""
+    w, count = fit.problem.sample.weights, int(groups.max()) + 1
+    if count > 2000:
+        return residuals
+    smoother, mass = fit.smoother, np.bincount(groups, w)
+    means = smoother.read_transposed(
+        grouping(groups, w / mass[groups], count), fit.problem.sample.points
+    )
+    leverage = np.einsum(
+        "kg,kg->g", means, smoother.solve(grouping(groups, np.ones(len(w)), count))
+    )
+    factor = 1 / np.sqrt(1 - np.clip(leverage, 0, 0.9)) - 1
+    return np.asarray(residuals + (factor * np.bincount(groups, w * residuals) / mass)[groups])

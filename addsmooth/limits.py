@@ -1,0 +1,41 @@
+"""How much work the package accepts. Past a limit it refuses at once and names a way out."""
+
+from dataclasses import dataclass
+
+from addsmooth.errors import LimitError
+
+
+@dataclass(frozen=True)
+class Limit:
+    most: int
+    what: str
+    instead: str
+
+    def check(self, needed: float, where: str) -> None:
+        if needed > self.most:
+            raise LimitError(
+                f"{where} needs {needed:,.0f} {self.what}; the limit is {self.most:,}. "
+                f"{self.instead}."
+            )
+
+
+_DEFAULT = "Use the default fit of lla() or s(), whose cost is linear in the rows"
+
+COVARIATES = Limit(50, "covariates in one term", "Move some into s() terms")
+COMPONENTS = Limit(200, "smooth curves", "Merge levels of `by`, or make some terms linear")
+LEVELS = Limit(2_000, "factor levels", "Merge rare levels, or smooth the column if it is a number")
+LINEAR_COLUMNS = Limit(4_000, "linear columns", "Merge rare levels, or drop an interaction")
+LINEAR_CELLS = Limit(250_000_000, "cells (rows x linear columns)", "Merge rare levels")
+NODES = Limit(1_000, "nodes on one axis", "Give a larger bandwidth, or let it be selected")
+WINDOWS = Limit(20_000, "windows", "Give a larger `window`, or np.inf on some axes")
+OVERLAP = Limit(729, "windows over each row", "Give `window` np.inf on all but six axes")
+WINDOW_CELLS = Limit(
+    100_000_000, "cells in its windows' systems", "Give a larger `window` or `local_h`"
+)
+GRID_CELLS = Limit(20_000, "grid cells", "Use lla(), which has no grid, or a larger `h`")
+GRID_WORK = Limit(150_000_000, "grid cells x rows", _DEFAULT)
+TEXTBOOK_ROWS = Limit(100_000, "rows for a textbook estimator", _DEFAULT)
+BOX_BANDWIDTHS = Limit(
+    60, "bandwidths across a box", "Give a larger `local_h` or a smaller `window`"
+)
+BOX_ROWS = Limit(20_000, "rows for an estimator that solves a system at every row", _DEFAULT)

@@ -1,0 +1,287 @@
+"""The model: a formula and its rows, checked and ready to fit."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.transforms import TRANSFORMS
+from formulaic.utils.context import capture_context
+
+from addsmooth.errors import ConvergenceWarning, SeparationWarning, SmoothError, check_choice, warn
+from addsmooth.estimators.criteria import Criterion
+from addsmooth.estimators.dependence import Selector, distinct_rows
+from addsmooth.estimators.dispatch import Options, estimator_for
+from addsmooth.estimators.problem import Estimator, Problem
+from addsmooth.formula import table
+from addsmooth.formula.checks import check_design
+from addsmooth.formula.design import Design
+from addsmooth.formula.parse import Parsed, check_names, parse
+from addsmooth.inference.uncertainty import COV_TYPES
+from addsmooth.projection import Sample
+from addsmooth.projection.points import Array
+from addsmooth.responses import Response, response_for
+from addsmooth.results import SmoothResults
+from addsmooth.runtime import progress_bar, single_threaded_blas
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SmoothModel:
+    """A regression with smooth terms. Make one with `smooth` or `from_formula`."""
+
+    formula: str
+    design: Design
+    response: Response
+    index: pd.Index  # of the rows used
+    offset_name: str | None = None
+    # The caller's table and the rows used from it. They serve only to look up cluster groups.
+    source: tuple[pd.DataFrame, Array] | None = field(default=None)
+    missing: str = "drop"
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        *,
+        weights: Any = None,
+        family: Any = None,
+        offset: Any = None,
+        quantile: float | None = None,
+        missing: str = "drop",
+        context: int | Mapping[str, Any] = 0,
+    ) -> SmoothModel:
+        """Set up a model from a formula and a table.
+
+        Parameters
+        ----------
+        formula : str
+            Such as ``"y ~ lla(x1, x2) + s(x3) + C(g)"``.
+        data : pandas, polars or pyarrow table
+        weights : column name or array, optional
+            Precision weights; 0 drops a row. For the binomial and Poisson families, whose scale
+            is known, they count trials or exposure.
+        family : statsmodels family or its name, optional
+            Gaussian, binomial, Poisson or Gamma, with any link.
+        offset : column name or array, optional
+            Added to the linear predictor.
+        quantile : float, optional
+            Model this quantile instead of the mean.
+        missing : {"drop", "raise"}
+        context : int or mapping
+            Where the formula finds functions and variables: so many frames above the caller.
+
+        Examples
+        --------
+        >>> import addsmooth as asm
+        >>> air = asm.datasets.load("airquality")
+        >>> asm.smooth("Ozone ~ lla(Solar.R, Wind, Temp)", air).fit().nobs
+        111
+        """
+        if not isinstance(formula, str):
+            raise SmoothError(f"The formula must be a string, not {type(formula).__name__}.")
+        check_choice("value of missing", missing, ("drop", "raise"))
+        scope = capture_context(context + 1 if isinstance(context, int) else context) or {}
+        frame = table.as_frame(data)
+        dot = [name for name in frame.columns if name not in _names(weights, offset)]
+        outside = _outside_columns(formula, frame, scope)
+        parsed = parse(formula, [*frame.columns, *outside], dot)
+        check_names(parsed, scope)
+
+        used = parsed.columns([parsed.response, *parsed.predictors])
+        columns = {name: table.row_values(frame, outside.get(name, name), name) for name in used}
+        w, shift = (
+            table.row_numbers(frame, *given)
+            for given in (("weights", weights, 1), ("offset", offset, 0))
+        )
+        if np.any(w < 0):
+            raise SmoothError(f"weights must not be negative, but one is {np.nanmin(w):g}.")
+        keep = _usable(
+            {**columns, "weights": pd.Series(w), "offset": pd.Series(shift)}, missing
+        ) & (w > 0)
+        if not keep.any():
+            raise SmoothError("No rows are left: all weights are 0.")
+
+        columns = {name: table.subset(values, keep) for name, values in columns.items()}
+        options = [
+            {k: _option(parsed, code, scope) for k, code in c.options.items()} for c in parsed.calls
+        ]
+        design = Design(parsed, columns, _captured(parsed, scope), options)
+        check_design(design)
+        response = response_for(
+            design.response_name, design.y, w[keep], shift[keep], family, quantile
+        )
+        name = offset if isinstance(offset, str) else None
+        return cls(formula, design, response, frame.index[keep], name, (frame, keep), missing)
+
+    @single_threaded_blas
+    def fit(
+        self,
+        *,
+        method: str = "smooth_backfit",
+        classic: bool = False,
+        oracle_step: bool = False,
+        criterion: str = "aicc",
+        cov_type: str = "nonrobust",
+        cov_kwds: Mapping[str, Any] | None = None,
+        method_kwds: Mapping[str, Any] | None = None,
+        progress: bool | None = None,
+    ) -> SmoothResults:
+        """Select what the formula leaves open, and fit.
+
+        Parameters
+        ----------
+        method : str
+            The estimator for s() terms: "smooth_backfit", "backfit", "marginal_integration",
+            "hengartner_sperlich" or "two_step".
+        classic : bool
+            Fit s(), ladd(), lla() and nwa() as published, not blended.
+        oracle_step : bool
+            End with one local linear step for each component.
+        criterion : {"aicc", "aic", "gcv", "cv"}
+        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"}
+        cov_kwds : dict, optional
+            ``{"groups": column name or array}``, for "cluster".
+        method_kwds : dict, optional
+            ``{"nuisance_degree": 0}`` for marginal integration; ``{"dirac": True}`` for
+            Hengartner and Sperlich's estimator.
+        progress : bool, optional
+            By default a bar shows on long fits in a terminal or notebook.
+        """
+        options = Options(method, classic, oracle_step, criterion, dict(method_kwds or {}))
+        model, groups = self._clustered(cov_type, cov_kwds or {})
+        estimator = model.estimator(options)
+        with progress_bar(progress) as tick:
+            base = replace(model.problem(options), tick=tick)
+            select = Selector(distinct_rows(base.sample, base.y), groups)
+            fit = model.response.fit(estimator, base, select)
+        if fit.status == "separated":
+            warn(
+                f"Perfect separation: some fitted means of {self.endog_names} are at the edge of their "
+                "range, so some effects are infinite. Remove or merge the terms that cause it.",
+                SeparationWarning,
+            )
+        elif fit.status == "unconverged":
+            warn(
+                "Reweighting did not converge. Try another link, or fewer terms.",
+                ConvergenceWarning,
+            )
+        return SmoothResults(replace(model, source=None), options, fit, cov_type, groups)
+
+    def estimator(self, options: Options) -> Estimator:
+        return estimator_for(self.design.terms, options, self.response.loss, self.design.rows)
+
+    def problem(self, options: Options) -> Problem:
+        sample = Sample.of(self.design.points, self.response.weights)
+        return Problem(self.design.terms, sample, self.response.y, Criterion(options.criterion))
+
+    @property
+    def endog(self) -> Array:
+        return self.response.y.copy()
+
+    @property
+    def endog_names(self) -> str:
+        return self.design.response_name
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The intercept and the linear columns."""
+        return [name for term in self.design.terms if term.linear for name in term.covariates]
+
+    def __repr__(self) -> str:
+        return f"<SmoothModel {self.formula!r} on {self.design.rows} rows>"
+
+    def _clustered(
+        self, cov_type: str, cov_kwds: Mapping[str, Any]
+    ) -> tuple[SmoothModel, Array | None]:
+        """Each row's cluster, and the model without the rows that have none."""
+        check_choice("cov_type", cov_type, COV_TYPES)
+        for name in cov_kwds:
+            check_choice(f"cov_kwds for {cov_type!r}", name, ["groups"] * (cov_type == "cluster"))
+        if cov_type != "cluster":
+            return self, None
+        if (given := cov_kwds.get("groups")) is None:
+            raise SmoothError("cov_type='cluster' needs cov_kwds={'groups': column name or array}.")
+        rows_used = pd.DataFrame(self.design.columns).set_axis(self.index)
+        frame, keep = self.source or (rows_used, np.ones(len(rows_used), bool))
+        if np.shape(given) == (len(rows_used),) != (len(frame),):
+            frame, keep = rows_used, np.ones(len(rows_used), bool)
+        groups = table.subset(table.row_values(frame, given, "groups"), keep)
+        known = _usable({"groups": groups}, self.missing)
+        codes = pd.factorize(groups[known], sort=True)[0]
+        if codes.max() < 1:
+            raise SmoothError("Cluster groups must hold at least two clusters.")
+        if known.all():
+            return self, codes
+        columns = {
+            name: table.subset(values, known) for name, values in self.design.columns.items()
+        }
+        design = Design(self.design.parsed, columns, self.design.context, self.design.options)
+        check_design(design)
+        response = replace(self.response.take(known), y=design.y)
+        return replace(self, design=design, response=response, index=self.index[known]), codes
+
+
+smooth = SmoothModel.from_formula
+
+
+def _names(*given: Any) -> list[str]:
+    return [value for value in given if isinstance(value, str)]
+
+
+def _usable(columns: Mapping[str, pd.Series], missing: str) -> Array:
+    """One mask for all that belongs to a row."""
+    rows = len(next(iter(columns.values())))
+    complete = table.complete_rows(columns.values(), rows)
+    if rows and complete.all():
+        return complete
+    counts = {name: int(values.isna().sum()) for name, values in columns.items()}
+    listed = ", ".join(f"{name} ({count})" for name, count in counts.items() if count)
+    if not complete.any():
+        raise SmoothError(
+            f"No rows are left. Missing values: {listed}." if rows else "The table has no rows."
+        )
+    if missing == "raise":
+        raise SmoothError(f"Values are missing in {listed}. Fill them, or use missing='drop'.")
+    return complete
+
+
+def _outside_columns(formula: str, frame: pd.DataFrame, scope: Mapping[str, Any]) -> dict[str, Any]:
+    """The caller's arrays that the formula names, and that have a value for each row."""
+    named = {name for name in re.findall(r"[^\W\d]\w*", formula) if name not in frame.columns}
+    arrays = {name: scope[name] for name in sorted(named) if name in scope}
+    return {
+        name: values
+        for name, values in arrays.items()
+        if isinstance(values, np.ndarray | pd.Series) and values.shape == (len(frame),)
+    }
+
+
+def _captured(parsed: Parsed, scope: Mapping[str, Any]) -> dict[str, Any]:
+    """The caller's functions and constants that the formula uses, as they are now.
+
+    A caller's `C = 1` or `scale = 2` does not hide the function of that name.
+    """
+    code = " ".join([parsed.response, *parsed.predictors])
+    captured = {}
+    for name in parsed.outside_names & set(scope):
+        value, called = scope[name], re.search(rf"\b{name}[(.]", code)
+        hides = name in TRANSFORMS or hasattr(builtins, name)
+        if not (called and hides and (name in ("C", "I", "np") or not callable(value))):
+            captured[name] = copy.copy(value) if pd.api.types.is_list_like(value) else value
+    return captured
+
+
+def _option(parsed: Parsed, code: str, scope: Mapping[str, Any]) -> Any:
+    """Options name the caller's variables, even where a column has the same name."""
+    text = parsed.names.show(code)
+    try:
+        return eval(text, {"np": np, "inf": np.inf, **scope})
+    except Exception as error:
+        raise SmoothError(f"Cannot evaluate the option {text}: {error}") from error

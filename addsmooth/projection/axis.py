@@ -1,0 +1,106 @@
+"""One covariate, with distance along it measured on [0, 1]."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+from addsmooth.projection import loops
+from addsmooth.projection.points import Array
+
+REACH = 1.5  # the half-width of the spline kernel, in node spacings
+RANK_SHARE = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A smooth increasing map from x to u in [0, 1], constant outside [low, high]."""
+
+    knots: Array
+    levels: Array
+    low: float
+    high: float
+
+    @classmethod
+    def warped(cls, x: Array) -> Axis:
+        """Mostly rank, partly x, through the octiles: skewed data leave no window empty."""
+        bulk, ranks = _bulk(x), np.linspace(0, 1, 9)
+        knots, tie = np.unique(_quantiles(bulk, ranks), return_inverse=True)
+        rank = np.bincount(tie, ranks) / np.bincount(tie)
+        levels = RANK_SHARE * _unit(rank) + (1 - RANK_SHARE) * _unit(knots)
+        return cls(knots, levels, knots[0], knots[-1])
+
+    @classmethod
+    def even(cls, x: Array, half_width: float, fewest: int) -> tuple[Axis, int]:
+        """An unwarped axis, and the number of cells that gives its kernels this half-width."""
+        low, high = cls.span(x, 30 * half_width)
+        spacing = min(half_width / REACH, 1e3 * (high - low))
+        cells = max(int(np.ceil((high - low) / spacing - 1e-6)), fewest)
+        ends = (low + high) / 2 + np.array([-0.5, 0.5]) * cells * spacing
+        return cls(ends, np.array([0.0, 1.0]), low, high), cells
+
+    @staticmethod
+    def span(x: Array, margin: float = 0.0) -> tuple[float, float]:
+        """The range of x, without outliers that lie more than `margin` beyond its bulk."""
+        low, high = _bulk(x)[[0, -1]]
+        near = x[(x >= low - margin) & (x <= high + margin)]
+        return float(near.min()), float(near.max())
+
+    def __call__(self, x: Array) -> Array:
+        u = np.empty(len(x))
+        loops.warp(np.array(x, float), self.knots, self._cubics, self.low, self.high, u)
+        return u
+
+    def shapes(self, x: Array, count: int) -> Array:
+        """Orthonormal polynomials in u of degrees 1 to `count`; 0 where ties leave no more."""
+        q, r = np.linalg.qr(np.polynomial.legendre.legvander(2 * self(x) - 1, count))
+        return np.asarray(q * (np.abs(np.diag(r)) > 1e-7 * abs(r[0, 0])))[:, 1:] * np.sqrt(len(x))
+
+    def inverse(self, u: Array | float) -> Array:
+        return np.asarray(np.interp(u, *self._table))
+
+    def nodes(self, cells: int) -> tuple[Array, Array]:
+        """Evenly spaced in u: their positions in x, and their kernels' half-widths in x."""
+        u, reach = np.linspace(0, 1, cells + 1), REACH / cells
+        return self.inverse(u), (self.inverse(u + reach) - self.inverse(u - reach)) / 2
+
+    def half_width(self, cells: float) -> float:
+        """The kernel's median half-width in x."""
+        steps = np.diff(self.inverse(np.linspace(0, 1, 17)))
+        return float(16 * np.median(steps) * REACH / cells) if cells else np.inf
+
+    @cached_property
+    def _curve(self) -> PchipInterpolator:
+        return PchipInterpolator(self.knots, self.levels)
+
+    @cached_property
+    def _cubics(self) -> Array:
+        return np.array(self._curve.c.T, order="C")
+
+    @cached_property
+    def _table(self) -> tuple[Array, Array]:
+        x = np.unique(np.linspace(self.knots[:-1], self.knots[1:], 65))
+        return self._curve(x), x
+
+
+def _bulk(x: Array) -> Array:
+    """The sorted values without far outliers, which must not set the scale."""
+    ordered = np.sort(x)
+    low, high = _quantiles(ordered, np.array([1 / 8, 7 / 8]))
+    middle, reach = (low + high) / 2, 3.5 * (1 + 1e-6) * (high - low)
+    start, stop = np.searchsorted(ordered, [middle - reach, middle + reach])
+    bulk = ordered[start:stop]
+    return bulk if len(bulk) and bulk[-1] > bulk[0] else ordered
+
+
+def _quantiles(ordered: Array, ranks: Array) -> Array:
+    position = ranks * (len(ordered) - 1)
+    below, above = ordered[np.floor(position).astype(int)], ordered[np.ceil(position).astype(int)]
+    return below + position % 1 * (above - below)
+
+
+def _unit(values: Array) -> Array:
+    return (values - values[0]) / (values[-1] - values[0])

@@ -1,0 +1,128 @@
+"""`project`: the linear smoother that minimises a seminorm over a space."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from addsmooth.errors import SmoothError, check_choice
+from addsmooth.projection.boxes import Boxes, Connected, Widths
+from addsmooth.projection.columns import Block, Columns, Component
+from addsmooth.projection.grid import grid_axes, penalise_nonadditivity
+from addsmooth.projection.kernels import KERNELS, Kernel
+from addsmooth.projection.lines import GridLines
+from addsmooth.projection.mix import mix
+from addsmooth.projection.points import Array, Sample
+from addsmooth.projection.pointwise import Local
+from addsmooth.projection.profile import profile
+from addsmooth.projection.seminorms import (
+    Additive,
+    Blended,
+    Distance,
+    Full,
+    Nonadditivity,
+    Seminorm,
+    Sum,
+    Summand,
+    Tiled,
+)
+from addsmooth.projection.smoother import Smoother
+from addsmooth.projection.windows import Windows
+
+
+def project(space: Full | Additive | Tiled | Columns, seminorm: Summand | Sample) -> Smoother:
+    """The smoother that takes a response to its nearest function in `space`.
+
+    Examples
+    --------
+    >>> from addsmooth.projection import Full, Sample, Seminorm, project
+    >>> x = np.linspace(0, 1, 50)
+    >>> local_linear = project(Full(degree=1), Seminorm(Sample.of(x), bandwidth=0.2))
+    >>> local_linear.apply(2 * x + 1, at=[0.25]).round(6)
+    array([1.5])
+    """
+    match space, seminorm:
+        case Full(), Seminorm(window=None):
+            return local_fit(space, seminorm)
+        case Additive(), Seminorm(window=None):
+            return _smooth_backfit(space, seminorm)
+        case Additive(degree=1), Seminorm():
+            return boxed_fit(seminorm)
+        case Full(), Sum(first=Seminorm(window=None) as fit, second=Distance() as distance):
+            return _connected(space, fit, distance)
+        case Full(degree=1), Sum(
+            first=Seminorm(window=None) as fit, second=Nonadditivity() as rest
+        ):
+            axes = grid_axes(_x(fit), _widths(fit.bandwidth, _x(fit)[0]), _kernel(fit), rest.cells)
+            return penalise_nonadditivity(fit.sample, fit.term, axes, rest.scale / fit.scale)
+        case Tiled(), Blended():
+            return Windows(
+                seminorm.sample, seminorm.term, space.tilings, seminorm.gate, seminorm.pool
+            )
+        case Columns(), Sample():
+            columns = space if space.sample is seminorm else space.reweighted(seminorm)
+            return profile(Windows(seminorm), columns)
+    raise SmoothError(
+        f"There is no projection on {type(space).__name__} under this {type(seminorm).__name__}. "
+        "The manual's page on the engine lists the pairs."
+    )
+
+
+def local_fit(space: Full, norm: Seminorm) -> Local:
+    x = _x(norm)
+    sloped = range(x.shape[1] * space.degree) if space.sloped is None else space.sloped
+    bandwidth = _widths(norm.bandwidth, x[0])
+    return Local(norm.sample, norm.term, bandwidth, _kernel(norm), sloped, norm.tolerated)
+
+
+def boxed_fit(norm: Seminorm) -> Boxes:
+    window = partial(_widths, np.inf if norm.window is None else norm.window)
+    bandwidth = partial(_widths, norm.bandwidth)
+    return Boxes(norm.sample, norm.term, window, bandwidth, _kernel(norm), norm.tolerated)
+
+
+def _smooth_backfit(space: Additive, norm: Seminorm) -> Smoother:
+    x = _x(norm)
+    components = [
+        Component(norm.term, j, GridLines.over(x[:, j], h, _kernel(norm), space.degree))
+        for j, h in enumerate(_widths(norm.bandwidth, x[0]))
+    ]
+    return project(Columns.of([Block.constant(norm.term), *components], norm.sample), norm.sample)
+
+
+def _connected(space: Full, norm: Seminorm, distance: Distance) -> Smoother:
+    """(2.10) where the pilot has slopes of its own; otherwise the penalty is on the level alone."""
+    local, factor = local_fit(space, norm), distance.scale / norm.scale
+    if factor in (0, np.inf):
+        return distance.pilot if factor else local
+    penalty = partial(_penalty, factor, distance.eta)
+    if space.degree == 1 and isinstance(distance.pilot, Boxes):
+        return Connected(local, distance.pilot, penalty)
+    return mix([local, distance.pilot], partial(_level_shares, local, penalty))
+
+
+def _level_shares(local: Local, penalty: Callable[[Array], Array], x: Array) -> Array:
+    """W1 and W2 of (2.12). Beyond the data they stay as at its edge."""
+    x = np.clip(x, local.low, local.high)
+    precision, pull = local.precision(x), penalty(x)
+    return np.column_stack([precision, pull]) / (precision + pull)[:, None]
+
+
+def _penalty(factor: float, eta: Callable[[Array], Array] | float, x: Array) -> Array:
+    return factor * (eta(x) if callable(eta) else np.full(len(x), eta))
+
+
+def _widths(widths: ArrayLike | Widths, at: Array) -> Array:
+    return widths(at) if callable(widths) else np.broadcast_to(np.asarray(widths, float), at.shape)
+
+
+def _x(norm: Seminorm) -> Array:
+    return norm.sample.points.terms[norm.term]
+
+
+def _kernel(norm: Seminorm) -> Kernel:
+    check_choice("kernel", norm.kernel, KERNELS)
+    return KERNELS[norm.kernel]

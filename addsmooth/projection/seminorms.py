@@ -1,0 +1,103 @@
+"""Seminorms say how errors are weighed, and spaces which functions are allowed (Section 4)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from numpy.typing import ArrayLike
+
+from addsmooth.projection.boxes import Widths
+from addsmooth.projection.points import UNNAMED, Array, Sample
+from addsmooth.projection.pointwise import WILD
+from addsmooth.projection.pooling import Pool
+from addsmooth.projection.smoother import Smoother
+from addsmooth.projection.windows import Tiling
+
+
+@dataclass(frozen=True)
+class Full:
+    """A plane (degree 1) or a constant (degree 0) at every point. `sloped` limits the plane."""
+
+    degree: int = 1
+    sloped: Sequence[int] | None = None
+
+
+@dataclass(frozen=True)
+class Additive:
+    """A sum of functions of one covariate each, made of lines (degree 1) or constants."""
+
+    degree: int = 1
+
+
+@dataclass(frozen=True)
+class Tiled:
+    """An additive function in every window of some lattices."""
+
+    tilings: Sequence[Tiling]
+
+
+@dataclass(frozen=True, eq=False)
+class Summand:
+    """A squared seminorm. These can be scaled and added."""
+
+    scale: float = field(default=1.0, kw_only=True)
+
+    def __mul__(self, factor: float) -> Self:
+        return replace(self, scale=factor * self.scale)
+
+    __rmul__ = __mul__
+
+    def __add__(self, other: Summand) -> Sum:
+        return Sum(self, other)
+
+
+@dataclass(frozen=True, eq=False)
+class Sum(Summand):
+    first: Summand
+    second: Summand
+
+
+@dataclass(frozen=True, eq=False)
+class Seminorm(Summand):
+    """(4.1): squared errors under a product kernel. With a `window`, (4.2).
+
+    Half-widths are one number, or one per covariate. In (4.2) they may also be functions of the
+    points. A point's kernel is widened where its fit has more variance than `tolerated` rows.
+    """
+
+    sample: Sample
+    bandwidth: ArrayLike | Widths
+    kernel: str = "epanechnikov"
+    window: ArrayLike | Widths | None = None
+    term: str = UNNAMED
+    tolerated: float = WILD
+
+    def within(self, window: ArrayLike | Widths) -> Seminorm:
+        return replace(self, window=window)
+
+
+@dataclass(frozen=True, eq=False)
+class Blended(Summand):
+    """(4.2) summed over windows, each row entering by its shares. See `Windows`."""
+
+    sample: Sample
+    term: str = UNNAMED
+    gate: Callable[[Array], Array] | None = None
+    pool: Pool | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Distance(Summand):
+    """The penalty of (4.3): η(x) times the squared distance to a `pilot` fit."""
+
+    pilot: Smoother
+    eta: Callable[[Array], Array] | float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Nonadditivity(Summand):
+    """The squared distance to the additive functions, unweighted on a grid of about `cells`."""
+
+    cells: int = 2600

@@ -1,0 +1,77 @@
+"""A scikit-learn regressor. It needs the extra: pip install ".[sklearn]"."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from addsmooth.errors import ExtrapolationWarning, check_choice
+from addsmooth.model import smooth
+from addsmooth.projection.columns import independent
+from addsmooth.projection.points import Array
+from addsmooth.terms import OPTIONS
+
+
+class SmoothRegressor(RegressorMixin, BaseEstimator):
+    """Smooth all columns of X with one kind of term.
+
+    Columns that are constant or collinear are left out, and those with two values enter linearly,
+    as a pipeline's encoders produce such columns. `result_` is the `SmoothResults`; in it the
+    columns are named x0, x1, ...
+
+    Parameters
+    ----------
+    term : str
+        "lla" (the default), "s" for an additive model, or any other smooth term.
+    criterion : {"aicc", "aic", "gcv", "cv"}
+
+    Examples
+    --------
+    >>> x = np.linspace(0, 1, 50)[:, None]
+    >>> SmoothRegressor().fit(x, 3 * x[:, 0]).predict([[0.5]]).round(6)
+    array([1.5])
+    """
+
+    def __init__(self, term: str = "lla", criterion: str = "aicc") -> None:
+        self.term = term
+        self.criterion = criterion
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> SmoothRegressor:
+        check_choice("term", self.term, OPTIONS)
+        X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
+        weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
+        # scikit-learn's weights count repeats, so a repeated row becomes one row of greater weight.
+        rows, copy = np.unique(np.column_stack([X, y])[weights > 0], axis=0, return_inverse=True)
+        weights = np.bincount(copy.ravel(), weights[weights > 0])
+        data = _frame(rows[:, :-1]).assign(y=rows[:, -1])
+        model = smooth(self._formula(rows[:, :-1]), data, weights=weights)
+        self.result_ = model.fit(criterion=self.criterion, progress=False)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=float, reset=False)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ExtrapolationWarning)  # held-out folds often trigger it
+            return self.result_.predict(_frame(X)).to_numpy(copy=True)
+
+    def _formula(self, X: Array) -> str:
+        centred = (X - X.mean(axis=0)) * (np.ptp(X, axis=0) > 0)
+        usable = np.flatnonzero(independent(centred.T @ centred, 1e-9))[: max(len(X) - 2, 0)]
+        enough = len(X) >= len(usable) + 5
+        curved = [f"x{j}" for j in usable if enough and len(np.unique(X[:, j])) > 2]
+        terms = [f"x{j}" for j in usable if f"x{j}" not in curved]
+        if self.term == "s":
+            terms += [f"s({name})" for name in curved]
+        elif curved:
+            terms.append(f"{self.term}({', '.join(curved)})")
+        return "y ~ " + (" + ".join(terms) or "1")
+
+
+def _frame(X: Array) -> pd.DataFrame:
+    return pd.DataFrame(X).add_prefix("x")
