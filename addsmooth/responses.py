@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from addsmooth.errors import SmoothError, check_choice
-from addsmooth.estimators.dependence import Select, Selector
+from addsmooth.estimators.dependence import Selector
 from addsmooth.estimators.fit import Fit, Working
 from addsmooth.estimators.links import local_scoring
 from addsmooth.estimators.oracle_step import OracleStep
@@ -78,11 +78,11 @@ class _Reweighted(Response):
             return self._converge(estimator, base, select)
         first = self._converge(estimator.pilot, base, select)
         finer = estimator.pilot.undersmoothed(first.tuning)
-        pilot = self._converge(estimator.pilot, base, lambda *_: finer)
+        pilot = self._converge(estimator.pilot, base, replace(select, fixed=finer))
         tuning = estimator.complete(select.rows(pilot.problem), finer)
         return replace(self.finish(estimator, pilot.working, tuning), status=pilot.status)
 
-    def _converge(self, estimator: Estimator, base: Problem, select: Select) -> Fit:
+    def _converge(self, estimator: Estimator, base: Problem, select: Selector) -> Fit:
         raise NotImplementedError
 
 
@@ -100,7 +100,7 @@ class LinkResponse(_Reweighted):
     def known_scale(self) -> bool:
         return type(self.family).__name__ in ("Binomial", "Poisson")
 
-    def _converge(self, estimator: Estimator, base: Problem, select: Select) -> Fit:
+    def _converge(self, estimator: Estimator, base: Problem, select: Selector) -> Fit:
         return local_scoring(estimator, base, self, select)
 
     def mean(self, eta: Array) -> Array:
@@ -154,7 +154,7 @@ class QuantileResponse(_Reweighted):
     def description(self) -> str:
         return f"Quantile {self.tau:g}"
 
-    def _converge(self, estimator: Estimator, base: Problem, select: Select) -> Fit:
+    def _converge(self, estimator: Estimator, base: Problem, select: Selector) -> Fit:
         return quantile_scoring(estimator, base, self.y - self.offset, self.tau, select)
 
     def finish(self, estimator: Estimator, working: Working, tuning: Tuning) -> Fit:

@@ -38,8 +38,8 @@ Header = dict[str, Any]
 
 
 def save(result: SmoothResults, path: str | PathLike[str]) -> None:
-    header, arrays, functions = pack(result)
-    check_safe(result.model.design.parsed, [*header["constants"], *functions], header["numpy"])
+    header, arrays, _ = pack(result)
+    check_safe(result.model.design.parsed, result.model.design.context)
     if header["family"]:
         check_choice("link to save", header["family"]["link"], LINKS)
     text = json.dumps(
@@ -138,11 +138,7 @@ def unpack(
         context[name] = getattr(np, attribute) if attribute else np
     context |= {name: value for name, value in functions.items() if name in parsed.outside_names}
     if not trusted:
-        check_safe(
-            parsed,
-            [name for name in context if context[name] is not np],
-            [name for name in context if context[name] is np],
-        )
+        check_safe(parsed, context)
 
     design = Design(parsed, columns, context, header["term_options"])
     family = header["family"] and _family(header["family"], trusted)

@@ -11,7 +11,7 @@ from addsmooth.estimators.curves import Curve, Width, additive_columns, curves_o
 from addsmooth.estimators.problem import Problem, Tuning
 from addsmooth.estimators.stiffness import MarginalLikelihood, Moments, penalty_of
 from addsmooth.projection.columns import Columns
-from addsmooth.projection.points import Array
+from addsmooth.projection.points import Array, Points
 
 MOST_CELLS = 256
 Saved = list[Tuning]
@@ -95,6 +95,11 @@ class AdditivePart:
     def moments(self, columns: Columns) -> Moments:
         return self.problem.remember(columns, lambda: Moments.of(columns, self.problem.y))
 
+    def read(self, at: Points) -> Array:
+        """The additive fit alone."""
+        beta = self.moments(self.columns).solve(penalty_of(self.columns, self.stiffness))[0]
+        return self.columns.read(beta[:, None], at)[:, 0]
+
     def bandwidths(self) -> dict[Curve, float]:
         """Half-widths in data units; for a selected curve, that of the equivalent kernel."""
         found = {}
@@ -111,11 +116,34 @@ class AdditivePart:
         return self.stiffness[len(self.stiffness) - len(self.widths) :]
 
     def _finer(self) -> dict[Curve, Width]:
+        """More nodes for each curve that uses them up, or whose residuals show finer detail."""
         columns, finer = self.columns, dict(self.widths)
-        kept = 1 / (1 + penalty_of(columns, self.stiffness))
         room = min(MOST_CELLS, len(self.problem) // 8, 2000 // len(finer))
+        if not any(0 < 2 * width.cells <= room for width in finer.values()):
+            return finer
+        penalty, rows = penalty_of(columns, self.stiffness), self.problem.thinned(20_000)
+        residuals = rows.y - self.read(rows.sample.points)
         for curve, span in zip(reversed(self.widths), reversed(columns.spans), strict=False):
             cells = finer[curve].cells
-            if cells and kept[span].sum() > 0.7 * cells and 2 * cells <= room:
+            if 0 < 2 * cells <= room and (
+                np.sum(1 / (1 + penalty[span])) > 0.7 * cells
+                or _misses_detail(rows, curve, residuals, room)
+            ):
                 finer[curve] = Width(2 * cells)
         return finer
+
+
+def _misses_detail(problem: Problem, curve: Curve, residuals: Array, bins: int) -> bool:
+    """Whether the residuals' means in narrow bins vary far more than their noise explains."""
+    u = problem.axis(curve.term, curve.covariate)(curve.x(problem))
+    cell = (u * bins + 1e-4).astype(np.intp)
+    scores = problem.sample.weights * curve.multiplier(problem.x(curve.term)) * residuals
+    if np.mean(scores**2) <= problem.criterion.floor:
+        return False
+    squares = np.bincount(cell, scores**2)
+    z = (
+        np.bincount(cell, scores)[squares > 0] ** 2
+        / squares[squares > 0]
+        / problem.criterion.inflation
+    )
+    return bool(z.sum() - len(z) > 5 * np.sqrt(2 * len(z)))

@@ -13,6 +13,7 @@ from addsmooth.estimators.additive import AdditivePart
 from addsmooth.estimators.blended import BlendedAdditive, textbook_widths
 from addsmooth.estimators.curves import Width, curves_of, kernel_of
 from addsmooth.estimators.problem import Chosen, Estimator, Problem, Tuning, by_covariate
+from addsmooth.estimators.screening import strongest_first
 from addsmooth.estimators.textbook import SEARCH_ROWS, Score, search_bandwidths, seminorm
 from addsmooth.projection import Additive, Smoother, project
 from addsmooth.projection.lines import FINE_GRID
@@ -53,7 +54,11 @@ def refine(
     def rescaled(n: int) -> Array:
         return np.where(free, start * (len(problem) / n) ** (1 / 5), start)
 
-    return search_bandwidths(problem, score, rescaled, 8 * start, 1, free, most, free.sum() < 4)
+    order = strongest_first(problem, curves_of(problem.terms))
+    movable = order[free[order]]
+    return search_bandwidths(
+        problem, score, rescaled, 8 * start, 1, movable, most, len(movable) < 4
+    )
 
 
 class LocalAdditive(Estimator):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,22 +11,27 @@ from addsmooth.estimators.problem import Estimator, Problem, Tuning
 from addsmooth.projection.points import Array, Sample
 
 FOLDS = 5
-Select = Callable[[Estimator, Problem], Tuning]
 
 
 @dataclass(frozen=True, eq=False)
 class Selector:
-    """Tunes on the `distinct` rows (None: all), and with `groups` leaves clusters out."""
+    """Tunes on the `distinct` rows (None: all), and with `groups` leaves clusters out.
+
+    A `fixed` tuning is returned as it is.
+    """
 
     distinct: Array | None = None
     groups: Array | None = None
+    fixed: Tuning | None = None
 
     def rows(self, problem: Problem) -> Problem:
         return problem if self.distinct is None else problem.take(self.distinct)
 
     def __call__(self, estimator: Estimator, problem: Problem) -> Tuning:
+        if self.fixed is not None:
+            return self.fixed
         problem = self.rows(problem)
-        if self.groups is None or all(term.linear for term in problem.terms):
+        if self.groups is None or problem.parametric:
             return estimator.tune(problem)
         groups = self.groups if self.distinct is None else self.groups[self.distinct]
         # From "rows are independent" to "a cluster is one row".
@@ -40,13 +44,18 @@ class Selector:
         fold = np.unique(groups, return_inverse=True)[1] % FOLDS
         splits = [(problem.take(fold != k), fold == k) for k in np.unique(fold)]
 
-        def error(tuning: Tuning) -> float:
+        def errors(tuning: Tuning) -> Array:
+            """Each cluster's squared error when it is left out."""
             predicted, points = np.zeros(len(problem)), problem.sample.points
             for kept, left in splits:
                 predicted[left] = estimator.build(kept, tuning).apply(kept.y, points.take(left))
-            return float(problem.sample.weights @ (problem.y - predicted) ** 2)
+            return np.bincount(groups, problem.sample.weights * (problem.y - predicted) ** 2)
 
-        return min(tunings, key=error)
+        # The smoothest fit that is within one standard error of the best.
+        losses = np.array([errors(tuning) for tuning in tunings])
+        excess = losses - losses[losses.sum(axis=1).argmin()]
+        close = excess.mean(axis=1) <= excess.std(axis=1) / np.sqrt(excess.shape[1])
+        return tunings[np.flatnonzero(close)[-1]]
 
 
 def distinct_rows(sample: Sample, y: Array) -> Array | None:

@@ -122,7 +122,7 @@ def _trials(
     def plane_trial(local: Local) -> tuple[Trial, float]:
         def sums(part: slice) -> Array:
             kernel = local.density * local.kernels(x[part])
-            targets = local.designs.moments(kernel * y, x[part])[0][:, :1]
+            targets = local.designs.sums(kernel * y, x[part])[:, None]
             return np.hstack([targets, local.designs.moments(kernel, x[part])[0]])
 
         targets, moments = np.split(stacked(sums, len(y), local.work), [1], axis=1)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from addsmooth.estimators.dependence import Select
+from addsmooth.estimators.dependence import Selector
 from addsmooth.estimators.fit import Fit, Working
 from addsmooth.estimators.problem import Estimator, Problem, Tuning
 from addsmooth.projection.points import Array
@@ -20,7 +20,7 @@ ITERATIONS = 100
 
 
 def local_scoring(
-    estimator: Estimator, base: Problem, response: LinkResponse, select: Select
+    estimator: Estimator, base: Problem, response: LinkResponse, select: Selector
 ) -> Fit:
     family, y = response.family, response.y
     eta = family.link(family.starting_mu(y))
@@ -59,15 +59,14 @@ def observed_information(fit: Fit, response: LinkResponse) -> Fit:
 
     They differ from Fisher's only for a link that is not canonical.
     """
-    if not all(term.linear for term in fit.problem.terms):
+    if not fit.problem.parametric:
         return fit
     family, mean = response.family, response.inside(response.mean(fit.predictor + response.offset))
     curvature = family.variance.deriv(mean) / family.variance(mean)
     ratio = 1 + (response.y - mean) * (
         curvature + family.link.deriv2(mean) / family.link.deriv(mean)
     )
-    if np.any(ratio <= 0):
-        return fit
+    ratio = np.where(ratio == 0, 1e-12, ratio)
     problem = fit.problem.reweighted(
         fit.centred_fit + fit.residuals / ratio, fit.problem.sample.weights * ratio
     )

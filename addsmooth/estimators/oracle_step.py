@@ -12,6 +12,7 @@ from addsmooth.estimators.blended import curve_bandwidth, term_values
 from addsmooth.estimators.curves import curves_of, linear_blocks
 from addsmooth.estimators.lecture import curve_fit, smooth_terms, tabulate
 from addsmooth.estimators.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning
+from addsmooth.estimators.screening import strongest_first
 from addsmooth.estimators.search import descend
 from addsmooth.projection import Block, Columns, Points, Smoother, project
 from addsmooth.projection.axis import Axis
@@ -89,8 +90,9 @@ class Series(Estimator):
             ]
             return [(*steps[:j], to, *steps[j + 1 :]) for to in near]
 
+        order = strongest_first(problem, curves_of(problem.terms))
         start = min([(step,) * count for step in (0, 2, 4, 6)], key=score)
-        best = descend(score, start, [partial(moves, j) for j in range(count)])
+        best = descend(score, start, [partial(moves, j) for j in order])
         return {"pieces": [self.PIECES[step] for step in best]}
 
     def build(self, problem: Problem, tuning: Tuning) -> Smoother:

@@ -60,6 +60,10 @@ class Problem:
     def has_constant(self) -> bool:
         return any(term.label == INTERCEPT or not term.linear for term in self.terms)
 
+    @property
+    def parametric(self) -> bool:
+        return all(term.linear for term in self.terms)
+
     def x(self, term: Term) -> Array:
         return self.sample.points.terms[term.label]
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from addsmooth.estimators.blended import BlendedAdditive, term_values
-from addsmooth.estimators.dependence import Select
+from addsmooth.estimators.dependence import Selector
 from addsmooth.estimators.fit import Fit, Working
 from addsmooth.estimators.lecture import curve_fit, curve_nodes, smooth_terms
 from addsmooth.estimators.oracle_step import NODES_PER_H, OracleStep
@@ -23,7 +23,7 @@ ROUNDS = 3
 
 
 def quantile_scoring(
-    estimator: Estimator, base: Problem, y: Array, tau: float, select: Select
+    estimator: Estimator, base: Problem, y: Array, tau: float, select: Selector
 ) -> Fit:
     """Minimise the check loss, smoothed by a narrow Gaussian kernel.
 
@@ -40,7 +40,7 @@ def quantile_scoring(
     if np.abs(y - eta).max() <= 1e-9 * np.ptp(y):  # an exact fit is every quantile
         return fit
     for _ in range(ROUNDS):
-        spread = _spread(base, y - eta, select)
+        spread = _spread(base, y - eta, replace(select, fixed=None))
         blur = spread * 0.5 * n ** (-1 / 3)
         density = _density((y - eta) / spread, tau) / spread
 
@@ -78,7 +78,7 @@ def _settle(
     return z, False
 
 
-def _spread(base: Problem, residuals: Array, select: Select) -> Array:
+def _spread(base: Problem, residuals: Array, select: Selector) -> Array:
     """How the size of the errors varies with the covariates."""
     size = np.abs(residuals - np.median(residuals))
     typical = np.median(size[size > 0])
@@ -127,7 +127,7 @@ def _local_quantiles(local: Local, nodes: Array, y: Array, tau: float, start: Ar
         size = np.abs(residuals) + guard
         weights = kernel / size
         inverse, regular = designs.inverses(*designs.moments(weights, sloped))
-        sums = designs.moments(weights * (y + (2 * tau - 1) * size), sloped)[0][:, 0]
+        sums = designs.sums(weights * (y + (2 * tau - 1) * size), sloped)
         lines = np.einsum("kab,kb->ka", inverse, sums)
         residuals = y - designs.raw_gains(sloped, lines[:, None])[:, 0] @ designs.rows.T
         before, levels = levels, np.where(enough & regular, lines[:, 0], start)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from addsmooth.estimators.layouts import Layout, Tiler
+from addsmooth.estimators.layouts import Tiler
 from addsmooth.estimators.problem import Tuning
 from addsmooth.estimators.tables import Table
 from addsmooth.projection.points import Array
@@ -19,15 +19,13 @@ CELLS = {1: 8, 2: 6, 3: 4, 4: 3}  # of the regions' lattice, by its number of ax
 
 
 def regional_shares(
-    tiler: Tiler, best: Layout, table: Table, loss: Array, scores: Array
+    tiler: Tiler, covariates: list[int], table: Table, loss: Array, scores: Array
 ) -> tuple[list[int], Tuning]:
     """Weigh candidates by their loss near each region's centre, and by their overall score.
 
     `loss` has a row for each row of the table, and its last column is the additive fit. Returns
     the other candidates that keep a share, and their shares at the centres.
     """
-    covariates = sorted(best.active, key=lambda j: (-best.windows[j], -best.local[j]))
-    covariates = sorted(covariates[: max(min(len(best.windowed), 4), 3 * (len(covariates) <= 3))])
     lattice, x = _regions(tiler, covariates), table.sample.points.terms[tiler.term.label]
     # Gaussian kernels that reach about a third of the rows.
     sd = R["width"] * (0.085, 0.17, 0.23, 0.28)[len(covariates) - 1]

@@ -39,11 +39,10 @@ def tune_widths(
     score: Callable[[Array], float],
     start: Array,
     widest: Array,
-    free: Array | None = None,
+    movable: Array,
     separately: bool = True,
 ) -> Array:
-    """Scale the `free` widths together, then one at a time, in coarse steps and then fine ones."""
-    movable = np.flatnonzero(np.ones(len(start)) if free is None else free)
+    """Scale the `movable` widths together, then one at a time in that order, in coarse steps and then fine ones."""
     top = np.maximum(np.ceil(np.log(widest[movable] / start[movable]) / np.log(STEP)), 0)
 
     def widths(steps: tuple[int, ...]) -> Array:

@@ -20,6 +20,10 @@ from addsmooth.projection.points import Array
 
 POWER, POWER_SD, POWER_RANGE = 1.3, 0.3, (0.7, 2.0)  # a normal prior on the power, and its bounds
 
+# A slight prior against stiffness. Where the likelihood is flat, REML alone would end on an exact
+# line, with the narrow band of a line.
+LEAN = 0.25
+
 
 @dataclass(frozen=True, eq=False)
 class Moments:
@@ -85,11 +89,11 @@ class MarginalLikelihood:
         low, high = (np.array(POWER_RANGE) - POWER) / POWER_SD
         self.bounds = np.where(self.is_power, low, -35.0), np.where(self.is_power, high, 20.0)
 
-    def choose(self, start: Array | None = None) -> Array:
+    def choose(self) -> Array:
         """The REML stiffnesses, then one common factor on which the criterion has an equal say."""
         if not self.free.any():
             return self._stiffness(self.is_power)
-        theta = self._maximise(0 * self.is_power if start is None else self._parameters(start))
+        theta = self._maximise(self._start())
 
         @cache
         def score(step: int) -> float:
@@ -100,6 +104,24 @@ class MarginalLikelihood:
         step = next((step for step in range(0, 100, 2) if score(step) < np.inf), 100)
         step = descend(score, step, [lambda step: (step + 1, step - 1)], tolerance=0.05)
         return self._stiffness(theta + step / 2 * (1 - self.is_power))
+
+    def _start(self) -> Array:
+        """Each block's best level if its coefficients were independent. REML can have several modes."""
+        ridge = 0.05 * self.design[:, self.is_power == 0].sum(axis=1)
+        fixed = np.where(ridge > 0, 0, self.columns.roughness)
+        beta, inverse, _ = self.moments.solve(ridge + fixed)
+        rss, df = self.moments.sums(beta, inverse)
+        if df > 0.7 * self.moments.n:
+            return 0 * self.is_power
+        variance = max(rss / (self.moments.n - df), self.criterion.floor) * self.criterion.inflation
+        levels, start = np.arange(-24.0, 5), 0 * self.is_power
+        penalty = penalty_of(self.columns, self._stiffness(start))
+        for k, own in enumerate(self.design.T[self.is_power == 0] > 0):
+            total = np.diag(inverse)[own] + np.exp(-levels)[:, None] / penalty[own]
+            start[k] = levels[
+                np.argmin((np.log(total) + beta[own] ** 2 / variance / total).sum(axis=1))
+            ]
+        return start
 
     def _maximise(self, theta: Array) -> Array:
         """Newton's method, with steps shortened until they gain."""
@@ -119,6 +141,12 @@ class MarginalLikelihood:
         return np.clip(theta + step, *self.bounds)
 
     @cached_property
+    def _lean(self) -> float:
+        """Unless straight lines fit exactly."""
+        lines = self.moments.solve(1e12 * self.columns.roughness.astype(bool))
+        return LEAN * (self.moments.sums(*lines[:2])[0] > self.moments.n * self.criterion.floor)
+
+    @cached_property
     def _df(self) -> float:
         unpenalised = np.sum(self.columns.roughness == 0)
         return float(max(self.moments.n - self.criterion.inflation * unpenalised, 1))
@@ -130,6 +158,7 @@ class MarginalLikelihood:
         once = self.moments.once
         rss = max(once[-1, -1] - beta @ once[:-1, -1], beta @ (penalty * beta))
         value = self.criterion.misfit(rss, self._df) + log_determinant
+        value += self._lean * (1 - self.is_power) @ theta
         value += self.is_power @ theta**2 - np.log(penalty[penalty > 0]).sum()
         return float(value), beta, inverse, rss
 
@@ -145,7 +174,7 @@ class MarginalLikelihood:
         hessian -= 2 * precision * pulls.T @ inverse @ pulls + each.T @ np.square(inverse) @ each
         if rss / self._df > self.criterion.floor:
             hessian -= precision / rss * np.outer(beta @ pulls, beta @ pulls)
-        return (spent - 1) @ self.design + 2 * self.is_power * theta, hessian
+        return (spent - 1) @ self.design + np.where(self.is_power, 2 * theta, self._lean), hessian
 
     def _newton_step(self, theta: Array, gradient: Array, hessian: Array) -> Array:
         low, high = self.bounds
@@ -160,7 +189,3 @@ class MarginalLikelihood:
         stiffness, power = np.ones((len(self.free), 2)), POWER + POWER_SD * power
         stiffness[self.free] = np.column_stack([np.exp(level / power - self.reference), power])
         return stiffness
-
-    def _parameters(self, stiffness: Array) -> Array:
-        factor, power = stiffness[self.free].T
-        return np.r_[power * (np.log(factor) + self.reference), (power - POWER) / POWER_SD]

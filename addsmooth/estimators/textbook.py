@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from addsmooth.errors import LimitError
-from addsmooth.estimators.curves import kernel_name, kernel_of
+from addsmooth.estimators.curves import curves_of, kernel_name, kernel_of
 from addsmooth.estimators.problem import Chosen, Estimator, Problem, Tuning, by_covariate
+from addsmooth.estimators.screening import strongest_first
 from addsmooth.estimators.search import tune_widths
 from addsmooth.projection import Additive, Full, Nonadditivity, Seminorm, Smoother, project
 from addsmooth.projection.points import Array
@@ -41,14 +42,14 @@ def search_bandwidths(
     start: Callable[[int], Array],
     widest: Array,
     dimension: int,
-    free: Array | None = None,
+    movable: Array,
     most: int = SEARCH_ROWS,
     separately: bool = True,
 ) -> Array:
     """Search on at most so many rows, then shrink the bandwidths at the rate n^(-1/(4 + dimension))."""
     rows = problem.thinned(most)
-    found = tune_widths(lambda h: score(rows, h), start(len(rows)), widest, free, separately)
-    shrinks = (found < widest) & (True if free is None else free)
+    found = tune_widths(lambda h: score(rows, h), start(len(rows)), widest, movable, separately)
+    shrinks = (found < widest) & np.isin(np.arange(len(found)), movable)
     return np.where(shrinks, found * (len(rows) / len(problem)) ** (1 / (4 + dimension)), found)
 
 
@@ -70,7 +71,8 @@ class LocalPolynomial(Estimator):
         def score(rows: Problem, h: Array) -> float:
             return rows.score(self.build(rows, {"h": h}))
 
-        return {"h": search_bandwidths(problem, score, start, widest, p).tolist()}
+        order = strongest_first(problem, curves_of((term,)))
+        return {"h": search_bandwidths(problem, score, start, widest, p, order).tolist()}
 
     def build(self, problem: Problem, tuning: Tuning) -> Smoother:
         return project(Full(self.degree), seminorm(problem, problem.term, tuning["h"]))
@@ -90,7 +92,8 @@ class GloballyPenalised(Estimator):
             return {"h": list(term.h), "penalty": term.penalty}
         spread, widest = spreads(problem, term)
         # The last searched value is R^(1/4), so that its steps are as telling as a bandwidth's.
-        free = np.r_[np.full(p, term.h is None), term.penalty is None]
+        order = [] if term.h else strongest_first(problem, curves_of((term,))).tolist()
+        movable = np.array(order + [p] * (term.penalty is None))
 
         def unpack(values: Array) -> Tuning:
             return {"h": values[:-1].tolist(), "penalty": term.penalty or float(values[-1] ** 4)}
@@ -105,7 +108,7 @@ class GloballyPenalised(Estimator):
             except LimitError:
                 return np.inf
 
-        found = search_bandwidths(problem, score, start, np.r_[widest, 10], p, free, 1000)
+        found = search_bandwidths(problem, score, start, np.r_[widest, 10], p, movable, 1000)
         return unpack(found)
 
     def build(self, problem: Problem, tuning: Tuning, cells: int = 2600) -> Smoother:

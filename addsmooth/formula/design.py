@@ -39,6 +39,9 @@ class Design:
         self.parsed, self.columns, self.context = parsed, columns, context
         self.response_name = parsed.names.show(parsed.response)
         self.predictors = parsed.columns(parsed.predictors)
+        self._linear_columns = parsed.columns(
+            [f.expr for t in parsed.linear for f in t.factors if parsed.names.column(f.expr)]
+        )
         self.rows = len(next(iter(columns.values())))
         self._state: dict[str, Any] = {}  # of transforms such as center()
         self._levels: dict[str, pd.Index] = {}
@@ -110,6 +113,8 @@ class Design:
         scope: dict[str, Any] = {}
         for name, values in columns.items():
             alias = self.parsed.names.alias(name)
+            if values.dtype.kind == "f" and name in self._linear_columns:
+                _finite(values.to_numpy(), name)
             scope[kept(alias)] = values
             scope[alias] = values.astype(float) if values.dtype.kind in "bi" else values
         return scope

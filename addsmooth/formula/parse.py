@@ -46,7 +46,8 @@ class Parsed:
     @property
     def predictors(self) -> list[str]:
         """The code of every factor on the right that is computed from data."""
-        linear = [factor.expr for term in self.linear for factor in term.factors]
+        factors = [factor for term in self.linear for factor in term.factors]
+        linear = [f.expr for f in factors if f.eval_method is not Factor.EvalMethod.LITERAL]
         return list(dict.fromkeys([*linear, *(code for call in self.calls for code in call.data)]))
 
     def columns(self, codes: Collection[str]) -> list[str]:

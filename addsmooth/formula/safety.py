@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from formulaic.transforms import TRANSFORMS
@@ -22,11 +23,12 @@ _SYNTAX = (
 )
 
 
-def check_safe(parsed: Parsed, values: Collection[str], numpy_names: Collection[str]) -> None:
-    """Allow arithmetic, NumPy's element-wise functions, formulaic's transforms and `values`."""
-    allowed = {f"{module}.{name}" for module in ("np", *numpy_names) for name in NUMPY}
-    allowed |= {f"contr.{name}" for name in _CONTRASTS} | {"abs", *values}
-    allowed |= set(TRANSFORMS) - {"np", "contr", "Q"}
+def check_safe(parsed: Parsed, context: Mapping[str, Any]) -> None:
+    """Allow arithmetic, NumPy's element-wise functions, formulaic's transforms and `context`."""
+    modules = {"np", *(name for name, value in context.items() if value is np)}
+    allowed = {f"{module}.{name}" for module in modules for name in NUMPY}
+    allowed |= {f"contr.{name}" for name in _CONTRASTS}
+    allowed |= {"abs", *context, *TRANSFORMS} - {"contr", "Q", *modules}
 
     def check(node: ast.AST, code: str) -> None:
         if isinstance(node, ast.Name | ast.Attribute):

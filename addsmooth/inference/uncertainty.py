@@ -37,7 +37,7 @@ class Uncertainty:
     def covariance(self, rows: Array) -> Array:
         """Between the functionals rows' · coefficients."""
         smoother = self.fit.smoother
-        if not isinstance(smoother, Posterior):
+        if not isinstance(smoother, Posterior) or self._unbiased:
             return self._sandwich(rows, self._noise)
         posterior = self.variance * smoother.covariance(rows)
         if self.cov_type == "nonrobust":
@@ -48,7 +48,7 @@ class Uncertainty:
     def variances(self, at: Points) -> Array:
         """Of the fit at each point."""
         smoother = self.fit.smoother
-        if not isinstance(smoother, Posterior):
+        if not isinstance(smoother, Posterior) or self._unbiased:
             if smoother.size >= len(smoother.sample):
                 return smoother.noise_variance(at, self._noise)
             return self._spread(at, self._root)
@@ -60,9 +60,13 @@ class Uncertainty:
         )
 
     @property
+    def _unbiased(self) -> bool:
+        return self.cov_type != "nonrobust" and self.fit.problem.parametric
+
+    @property
     def curve_df(self) -> float:
         """Coefficients follow statsmodels. Curves rest on fewer clusters each, and allow for that."""
-        if self.groups is None or all(term.linear for term in self.fit.problem.terms):
+        if self.groups is None or self.fit.problem.parametric:
             return self.df
         return float(self.groups.max())
 
@@ -81,7 +85,7 @@ class Uncertainty:
         if self.groups is not None:
             count = int(self.groups.max()) + 1
             correction = count / (count - 1) * (n - 1) / self.df_resid
-            if not all(term.linear for term in self.fit.problem.terms):
+            if not self.fit.problem.parametric:
                 residuals = restored_cluster_means(self.fit, residuals, self.groups)
             return grouping(self.groups, np.sqrt(correction) * residuals, count)
         if self.cov_type == "HC1":

@@ -29,8 +29,8 @@ def grid_axes(x: Array, bandwidth: Array, kernel: Kernel, ample: int) -> list[Gr
     limits.NODES.check(max(counts), "gpe()")
     limits.GRID_CELLS.check(math.prod(counts), "gpe()")
     limits.GRID_WORK.check(math.prod(counts) * len(x), "gpe()")
-    parts = zip(spans, counts, bandwidth, strict=True)
-    return [GridLines(np.linspace(*span, count), h, kernel) for span, count, h in parts]
+    parts = zip(x.T, spans, counts, bandwidth, strict=True)
+    return [GridLines(c, np.linspace(*span, count), h, kernel) for c, span, count, h in parts]
 
 
 def penalise_nonadditivity(
@@ -74,6 +74,4 @@ def penalise_nonadditivity(
 
 
 def _interpolation(axes: Sequence[GridLines], x: Array) -> Array:
-    return row_products(
-        [lines.interpolation(column) for lines, column in zip(axes, x.T, strict=True)]
-    )
+    return row_products([lines.levels(column) for lines, column in zip(axes, x.T, strict=True)])

@@ -103,7 +103,10 @@ class BlendedLines(Lines):
 class GridLines(Lines):
     """The textbook version: a kernel normalised over a fine grid, and the fit read at the nodes."""
 
-    def __init__(self, nodes: Array, bandwidth: float, kernel: Kernel, degree: int = 1) -> None:
+    def __init__(
+        self, x: Array, nodes: Array, bandwidth: float, kernel: Kernel, degree: int = 1
+    ) -> None:
+        self.extremes = x.min(), x.max()
         self.nodes, self.bandwidth, self.kernel, self.degree = nodes, bandwidth, kernel, degree
         self.scales = np.full(len(nodes), min(bandwidth, np.ptp(nodes)))
 
@@ -123,7 +126,7 @@ class GridLines(Lines):
         limits.NODES.check(2 * reaches, f"A bandwidth of {bandwidth:g}")
         enough = (cells for cells in (25, 50, 100, 200) if cells >= nodes_per_h * reaches)
         cells = next(enough, max(200, int(2 * reaches)))
-        return cls(np.linspace(low, high, cells + 1), bandwidth, kernel, degree)
+        return cls(x, np.linspace(low, high, cells + 1), bandwidth, kernel, degree)
 
     def bridge(self, gram: Array) -> Array:
         """Negligible, except beside nodes whose own data cannot carry a line."""
@@ -153,12 +156,23 @@ class GridLines(Lines):
         return np.stack([k, k * self.offsets(x)], axis=2).reshape(len(x), self.size)
 
     def readout(self, x: Array) -> Array:
-        levels = np.zeros((len(x), self.size))
-        levels[:, :: self.degree + 1] = self.interpolation(x)
-        return levels
+        """Beyond the grid a line continues as its end node's, which far outliers have helped to fit."""
+        if self.degree == 0:
+            return self.levels(x)
+        inside, rows = np.clip(x, self.nodes[0], self.nodes[-1]), np.zeros((len(x), self.size))
+        rows[:, ::2] = self._interpolation(inside)
+        rows[:, 1] = np.minimum(x - inside, 0) / self.scales[0]
+        rows[:, -1] = np.maximum(x - inside, 0) / self.scales[-1]
+        return rows
+
+    def levels(self, x: Array) -> Array:
+        """From node levels alone: held out to the data's `extremes`, and then along the tangent."""
+        inside = np.clip(x, self.nodes[0], self.nodes[-1])
+        ends = min(self.extremes[0], self.nodes[0]), max(self.extremes[1], self.nodes[-1])
+        return self._interpolation(inside + x - np.clip(x, *ends))
 
     @cached_property
-    def interpolation(self) -> Interpolation:
+    def _interpolation(self) -> Interpolation:
         return Interpolation(self.nodes)
 
 

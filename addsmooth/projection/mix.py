@@ -33,7 +33,7 @@ class Mix(Smoother):
 
     def weights(self, at: Points) -> Array:
         """A row for each smoother."""
-        if at is self.sample.points:
+        if at.terms[self.term] is self.sample.points.terms[self.term]:
             return self._training_weights
         return self._weights_at(at.terms[self.term])
 

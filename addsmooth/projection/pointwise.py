@@ -32,7 +32,7 @@ class Pointwise(Smoother):
     Beyond a `margin` around the data it continues along its local plane.
     """
 
-    margin = 0.0
+    margin: Array | float = 0.0
 
     def __init__(self, sample: Sample, term: str) -> None:
         self.sample, self.term, self.size = sample, term, len(sample)
@@ -52,8 +52,7 @@ class Pointwise(Smoother):
         return self.plane_weights(inside, direction)[0]
 
     def nearest(self, at: Array) -> Array:
-        pad = self.margin * (self.high - self.low)
-        return np.clip(at, self.low - pad, self.high + pad)
+        return np.clip(at, self.low - self.margin, self.high + self.margin)
 
     def scaled(self, widths: Array) -> Array:
         """Half-widths on covariates scaled to [-1, 1], capped at 2."""
@@ -155,6 +154,10 @@ class Designs:
         sizes = np.einsum("kab,kbb->ka", shift**2, raw)
         return shift @ raw @ shift.mT, np.sqrt(sizes + 1e-290)
 
+    def sums(self, kernel: Array, at: Array) -> Array:
+        """Each point's Σ_i k_i z_i."""
+        return np.einsum("kab,kb->ka", self._shift(at), kernel @ self.rows)
+
     def inverses(self, moments: Array, sizes: Array) -> tuple[Array, Array]:
         """The inverse moments, and which of them are regular."""
         outer = sizes[:, :, None] * sizes[:, None, :]
@@ -184,8 +187,6 @@ class Designs:
 class Local(Pointwise):
     """The projection on the full space: a plane in the `sloped` covariates at each point."""
 
-    margin = 0.1
-
     def __init__(
         self,
         sample: Sample,
@@ -198,6 +199,7 @@ class Local(Pointwise):
         super().__init__(sample, term)
         self.bandwidth, self.kernel, self.tolerated = bandwidth, kernel, tolerated
         self.sloped = list(sloped)
+        self.margin = np.minimum(0.1 * (self.high - self.low), kernel.reach(bandwidth) / 3)
         self.designs = Designs(self.x[:, self.sloped])
         self._weighted = bool(np.any(sample.weights != 1))
 

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from addsmooth.projection.columns import Columns
-from addsmooth.projection.points import Array, Matrix, Points, row_dots, scale_rows, stacked
+from addsmooth.projection.points import Array, Matrix, Points, Sample, row_dots, scale_rows, stacked
 from addsmooth.projection.smoother import Posterior, Smoother, Stencil
 from addsmooth.projection.windows import Windows
 
@@ -35,7 +35,8 @@ class Profile(Smoother):
 
     def __init__(self, base: Smoother, columns: Columns, penalty: Array) -> None:
         self.base, self.columns = base, columns
-        self.sample, self.size = columns.sample, base.size + columns.size
+        points = Points({**base.sample.points.terms, **columns.sample.points.terms})
+        self.sample, self.size = Sample(points, columns.sample.weights), base.size + columns.size
         self.absorbed = base.absorb(columns)
         self.inverse = scaled_inverse(columns.gram - self.absorbed.overlap + np.diag(penalty))
 

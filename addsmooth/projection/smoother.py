@@ -92,7 +92,7 @@ class Smoother(ABC):
 
     def absorb(self, columns: Columns) -> Absorbed:
         """What this smoother makes of further columns: the first half of `profile`."""
-        basis = columns.matrix(self.sample.points)
+        basis = columns.matrix(columns.sample.points)
         weighted = scale_rows(self.sample.weights, basis)
         return Absorbed(self.solve(basis), self.read_transposed(weighted, self.sample.points))
 

@@ -269,8 +269,9 @@ class Windows(Posterior):
 
     def _rows(self, at: Points, part: slice) -> list[Rows]:
         """Those of the training table are kept, if they are small enough."""
-        if at is not self._table.points or len(at) * self._width > 4 * CHUNK_CELLS:
-            return self._place(at.terms[self.term][part])
+        x = at.terms[self.term]
+        if x is not self._table.points.terms[self.term] or len(x) * self._width > 4 * CHUNK_CELLS:
+            return self._place(x[part])
         return [rows.take(part) for rows in self._training_rows]
 
     @cached_property
