@@ -172,7 +172,7 @@ class FitStatistics:
         return pd.DataFrame({0: self.params - reach, 1: self.params + reach})
 
     def f_test(self, r_matrix: Any) -> Any:
-        """Test linear hypotheses about `params`: text such as "a = b, c = 0", a matrix, or (R, q)."""
+        """Test hypotheses about `params`: text such as "a = b, c = 0", a matrix, or (R, q)."""
         df = self.df_resid if self._groups is None else float(self._groups.max())
         return coefficients.f_test(r_matrix, self.params, self._covariance, df)
 

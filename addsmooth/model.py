@@ -118,7 +118,9 @@ class SmoothModel:
             design.response_name, design.y, w[keep], shift[keep], family, quantile
         )
         name = offset if isinstance(offset, str) else None
-        return cls(formula, design, response, frame.index[keep], name, (frame, keep), missing)
+        return cls(
+            formula, design, response, frame.index[keep].copy(), name, (frame, keep), missing
+        )
 
     @single_threaded_blas
     def fit(
@@ -163,7 +165,8 @@ class SmoothModel:
             fit = model.response.fit(estimator, base, select)
         if fit.status == "separated":
             warn(
-                f"Perfect separation: some fitted means of {self.endog_names} are at the edge of their "
+                f"Perfect separation: some fitted means of {self.endog_names} are at "
+                "the edge of their "
                 "range, so some effects are infinite. Remove or merge the terms that cause it.",
                 SeparationWarning,
             )

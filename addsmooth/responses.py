@@ -21,7 +21,7 @@ FAMILIES = {"gaussian": "Gaussian", "binomial": "Binomial", "poisson": "Poisson"
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """A Gaussian mean, fitted by one projection. `weights` have mean 1 unless the scale is known."""
+    """A Gaussian mean: one projection. `weights` have mean 1 unless the scale is known."""
 
     y: Array
     weights: Array

@@ -40,7 +40,8 @@ class SmoothResults(FitStatistics):
     """
 
     def predict(self, new: Any = None, *, offset: Any = None, which: str = "mean") -> pd.Series:
-        """The mean (or with which="linear", the predictor) for each row; NaN where input is missing.
+        """The mean (or with which="linear", the predictor) for each row; NaN where input is
+        missing.
 
         Examples
         --------
@@ -126,7 +127,9 @@ class SmoothResults(FitStatistics):
     def derivatives(
         self, new: Any = None, *, offset: Any = None, which: str = "mean"
     ) -> pd.DataFrame:
-        """The slope of `predict` in each smooth argument, per unit of it as written (time: per day)."""
+        """The slope of `predict` in each smooth argument, per unit of it as written (time: per
+        day).
+        """
         check_choice("value of which", which, ("mean", "linear"))
         rows, response = self._rows(new, offset), self.model.response
         found = slopes.slopes(self._fit, self.model.design, rows)
@@ -285,7 +288,10 @@ class SmoothResults(FitStatistics):
         return unpack, pack(self)
 
     def __repr__(self) -> str:
-        return f"<SmoothResults {self.model.formula!r}: {self.nobs} rows, edf {self.hat_matrix_trace:.2f}>"
+        return (
+            f"<SmoothResults {self.model.formula!r}: {self.nobs} rows, edf "
+            f"{self.hat_matrix_trace:.2f}>"
+        )
 
     def _rows(self, new: Any, offset: Any = None, needs_offset: bool = True) -> Rows:
         model = self.model
@@ -301,7 +307,8 @@ class SmoothResults(FitStatistics):
                 shift,
             )
         if offset is None and needs_offset and model.response.offset.any():
-            if (offset := model.offset_name) is None:
+            offset = model.offset_name
+            if offset is None:
                 warn("The fit had an offset array, but none is given for the new rows: 0 is used.")
         rows = Rows.of(model.design, new, offset)
         if remote := Support(self._fit.problem).remote(rows.points):

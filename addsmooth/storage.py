@@ -115,7 +115,7 @@ def pack(result: SmoothResults) -> tuple[Header, dict[str, Any], dict[str, Any]]
         if value is np or (
             isinstance(value, np.ufunc) and getattr(np, value.__name__, None) is value
         ):
-            header["numpy"][name] = "" if value is np else value.__name__
+            header["numpy"][name] = value.__name__ if isinstance(value, np.ufunc) else ""
         elif isinstance(value, str | int | float | np.number | list | tuple | np.ndarray):
             header["constants"][name] = value
         else:

@@ -86,7 +86,10 @@ def test_types_indexes_and_the_callers_names_survive(data, path, index):
 def test_a_fresh_process_predicts_the_same(data, path):
     result = asm.smooth("y ~ lla(x1, x2) + g", data).fit()
     result.save(path)
-    code = "import addsmooth, sys; print(addsmooth.load(sys.argv[1]).predict(dict(x1=.5, x2=.5, g='b')).item())"
+    code = (
+        "import addsmooth, sys; print(addsmooth.load(sys.argv[1]).predict(dict(x1=.5, "
+        "x2=.5, g='b')).item())"
+    )
     printed = subprocess.check_output([sys.executable, "-c", code, path], text=True)
     assert float(printed) == pytest.approx(result.predict({"x1": 0.5, "x2": 0.5, "g": "b"}).item())
 

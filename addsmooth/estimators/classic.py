@@ -78,7 +78,7 @@ class LocalAdditive(Estimator):
         for window, h in candidates:
             rows.tick()
             region = {"box": None, "window": window, "h": h}
-            fitted, leverage = self.build(rows, {"regions": [region]}, half).assess(rows.y)
+            fitted, leverage = self._project(rows, [region]).assess(rows.y)
             parts = (rows.y - fitted, leverage, rows.sample.weights)
             scores.append([rows.criterion.from_rows(*(v[m] for v in parts)) for m in members])
         shrink = (len(rows) / len(problem)) ** (1 / 5)
@@ -90,14 +90,17 @@ class LocalAdditive(Estimator):
             ]
         }
 
-    def build(self, problem: Problem, tuning: Tuning, half: Array | None = None) -> Smoother:
-        term, regions = problem.term, tuning["regions"]
+    def build(self, problem: Problem, tuning: Tuning) -> Smoother:
+        """A pilot needs the boxes' own slopes, even where one box holds all the rows."""
+        boxed = problem.term.kind != "ladd" and problem.term.penalty != np.inf
+        return self._project(problem, tuning["regions"], boxed)
+
+    def _project(self, problem: Problem, regions: list[Tuning], boxed: bool = False) -> Smoother:
+        x = problem.x(problem.term)
         window, h = (partial(self._widths, problem, regions, key) for key in ("window", "h"))
-        norm = seminorm(problem, term, np.ones(len(term.covariates)))
-        corner = problem.x(term)[:1]
-        if len(regions) < 2 and np.all(window(corner) >= np.ptp(problem.x(term), axis=0)):
-            if half is not None or term.kind == "ladd" or term.penalty == np.inf:
-                return project(Additive(), replace(norm, bandwidth=h(corner)[0]))
+        norm = seminorm(problem, problem.term, h(x[:1])[0])
+        if len(regions) < 2 and not boxed and np.all(window(x[:1]) >= np.ptp(x, axis=0)):
+            return project(Additive(), norm)
         return project(Additive(), replace(norm, bandwidth=h).within(window))
 
     def chosen(self, problem: Problem, tuning: Tuning) -> Chosen:
@@ -132,7 +135,7 @@ class LocalAdditive(Estimator):
         if len(regions) == 1:
             return np.broadcast_to(regions[0][key] * half, x.shape)
         u, values, sd = problem.remember(
-            ("steps", key, id(regions)), lambda: _steps(problem, regions, key)
+            ("steps", key, repr(regions)), lambda: _steps(problem, regions, key)
         )
 
         def chunk(part: slice) -> Array:

@@ -41,4 +41,4 @@ class Criterion:
         if self.name != "cv":
             return self.from_sums(weights @ residuals**2, leverage.sum(), n)
         left_out = residuals / np.maximum(1 - self.inflation * leverage, 1e-3)
-        return self.misfit(weights @ left_out**2, n) if leverage.mean() < 0.8 else np.inf
+        return self.misfit(float(weights @ left_out**2), n) if leverage.mean() < 0.8 else np.inf

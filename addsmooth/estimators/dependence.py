@@ -36,7 +36,7 @@ class Selector:
         groups = self.groups if self.distinct is None else self.groups[self.distinct]
         # From "rows are independent" to "a cluster is one row".
         sizes = np.bincount(groups)
-        most = max(min(sizes @ sizes / len(groups), len(groups) / 15), 1)
+        most = max(min(float(sizes @ sizes) / len(groups), len(groups) / 15), 1.0)
         inflations = np.geomspace(1, most, min(int(np.ceil(np.log(most) / np.log(3))), 3) + 1)
         tunings = [estimator.tune(problem.judged(inflation=value)) for value in inflations]
         if all(tuning == tunings[0] for tuning in tunings):
@@ -65,7 +65,7 @@ def distinct_rows(sample: Sample, y: Array) -> Array | None:
     themselves. In coarser data rows agree by chance, and only a common multiple is removed.
     """
     ordered = np.sort(y)
-    responses = 1 + np.count_nonzero(np.diff(ordered))
+    responses = 1 + int(np.count_nonzero(np.diff(ordered)))
     if responses > 0.98 * len(y):
         return None
     hashed = np.zeros(len(y), np.uint64)

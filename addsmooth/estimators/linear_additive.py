@@ -19,6 +19,7 @@ from addsmooth.projection.points import Array, row_dots, stacked
 from addsmooth.projection.pointwise import Local
 from addsmooth.projection.project import local_fit
 
+MARGIN = 4.0  # what a finite λ must gain in the default mode, as it makes the fit pointwise
 Trial = Callable[[float], tuple[Array, Array]]  # λ -> fitted values and leverages
 
 
@@ -95,7 +96,8 @@ def _trials(
 ) -> tuple[Callable[[Local], tuple[Trial, float]], tuple[Array, Array]]:
     """Candidates share one pass over the pilot, and each bandwidth one pass over the rows.
 
-    Returns the pilot's own fit, and for any local fit its trial and the λ that weighs the two evenly.
+    Returns the pilot's own fit, and for any local fit its trial and the λ that weighs the two
+    evenly.
     """
     x, y = problem.x(problem.term), problem.y
     if degree == 0 or not isinstance(pilot, Boxes):
@@ -167,6 +169,3 @@ class DefaultLinearAdditive(Estimator):
 
     def additivity(self, problem: Problem, tuning: Tuning, x: Array) -> tuple[Array, Array]:
         return Joined(self.mixed).additivity(problem, tuning, x)
-
-
-MARGIN = 4.0

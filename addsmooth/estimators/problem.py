@@ -127,7 +127,7 @@ def fingerprint(sample: Sample) -> Array:
 
 
 def canonical_order(sample: Sample, y: Array) -> Array:
-    """The rows sorted by y, with ties broken by the covariates: an order free of the table's own."""
+    """The rows sorted by y, with ties broken by the covariates: free of the table's order."""
     order = np.argsort(y)
     tied = (np.diff(y[order]) == 0).any()
     return np.lexsort([fingerprint(sample), y]) if tied else order
@@ -153,11 +153,13 @@ class Estimator(ABC):
         """The tuning in data units, for people."""
 
     def additivity(self, problem: Problem, tuning: Tuning, x: Array) -> tuple[Array, Array]:
-        """η(x) and the weight W2(x) of (2.11); NaN for an estimator without a local additive fit."""
+        """η(x) and the weight W2(x) of (2.11); NaN where there is no local additive fit."""
         return np.full(len(x), np.nan), np.full(len(x), np.nan)
 
     def undersmoothed(self, tuning: Tuning) -> Tuning:
-        """The tuning with its bandwidths multiplied by UNDERSMOOTH, for the pilot of an oracle step."""
+        """The tuning with its bandwidths multiplied by UNDERSMOOTH, for the pilot of an oracle
+        step.
+        """
         return tuning
 
 

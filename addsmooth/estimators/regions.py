@@ -14,7 +14,9 @@ from addsmooth.estimators.tables import Table
 from addsmooth.projection.points import Array
 from addsmooth.projection.windows import Lattice
 
-R = dict(own=2.0, whole=0.15, width=0.8, least=0.03)
+OWN_WEIGHT, WHOLE_WEIGHT = 2.0, 0.15  # of a region's own loss, and of the overall criterion
+LEAST_SHARE = 0.03
+KERNEL_SD = {1: 0.068, 2: 0.136, 3: 0.184, 4: 0.224}  # on the warped axes, by their number
 CELLS = {1: 8, 2: 6, 3: 4, 4: 3}  # of the regions' lattice, by its number of axes
 
 
@@ -27,17 +29,17 @@ def regional_shares(
     the other candidates that keep a share, and their shares at the centres.
     """
     lattice, x = _regions(tiler, covariates), table.sample.points.terms[tiler.term.label]
-    # Gaussian kernels that reach about a third of the rows.
-    sd = R["width"] * (0.085, 0.17, 0.23, 0.28)[len(covariates) - 1]
+    sd = KERNEL_SD[len(covariates)]
     near = np.ones((len(x), 1))
     for j, (axis, cells) in lattice.axes.items():
         along = np.exp(-0.5 * ((axis(x[:, j])[:, None] - np.linspace(0, 1, cells + 1)) / sd) ** 2)
         near = (near[:, :, None] * along[:, None, :]).reshape(len(x), -1)
     mass = table.sample.weights @ near / table.sample.weights.sum()
+    # Every region counts the same number of rows, wherever it lies.
     near *= np.minimum(2 / 3 / (len(covariates) + 2) / (mass + 1e-12), 3)
-    regional = R["own"] * near.T @ loss + R["whole"] * np.minimum(scores - scores.min(), 1e12)
+    regional = OWN_WEIGHT * near.T @ loss + WHOLE_WEIGHT * np.minimum(scores - scores.min(), 1e12)
     shares = special.softmax(-regional / 2, axis=1)
-    kept = np.flatnonzero(mass @ shares[:, :-1] > R["least"] * mass.sum())
+    kept = np.flatnonzero(mass @ shares[:, :-1] > LEAST_SHARE * mass.sum())
     shares = special.softmax(-regional[:, [*kept, -1]] / 2, axis=1)
     return kept.tolist(), {"covariates": covariates, "shares": shares[:, :-1].tolist()}
 

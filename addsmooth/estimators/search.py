@@ -42,7 +42,9 @@ def tune_widths(
     movable: Array,
     separately: bool = True,
 ) -> Array:
-    """Scale the `movable` widths together, then one at a time in that order, in coarse steps and then fine ones."""
+    """Scale the `movable` widths together, then one at a time in that order, in coarse steps
+    and then fine ones.
+    """
     top = np.maximum(np.ceil(np.log(widest[movable] / start[movable]) / np.log(STEP)), 0)
 
     def widths(steps: tuple[int, ...]) -> Array:

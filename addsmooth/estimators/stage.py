@@ -15,7 +15,7 @@ from addsmooth.estimators.tables import Table
 from addsmooth.projection.points import Array, Points, row_dots
 from addsmooth.projection.windows import Windows
 
-COVARIATE_COST = 4.0  # what each covariate in the windows must gain: the price of looking
+COVARIATE_COST = 2.0  # what each covariate in the windows must gain: the price of looking
 MOST_WORK, MOST_WINDOWS = 1500, 4000  # coefficients over each row, and windows in all
 
 

@@ -44,10 +44,12 @@ class Moments:
 
     def solve(self, penalty: Array) -> tuple[Array, Array, float]:
         """The coefficients, the inverse normal matrix, and the log-determinant of the matrix."""
-        normal = self.once[:-1, :-1] + np.diag(penalty + 1e-13 * np.diag(self.once)[:-1])
-        root, failed = lapack.dpotrf(normal.T, lower=True, overwrite_a=True)
-        if failed:
-            raise np.linalg.LinAlgError("the normal matrix is not positive definite")
+        normal = self.once[:-1, :-1] + np.diag(penalty)
+        # `once` is a difference, and rounding can leave it a little short of positive definite.
+        for jitter in 10.0 ** np.arange(-13, 0, 2):
+            root, failed = lapack.dpotrf(normal + np.diag(jitter * np.abs(np.diag(normal))), True)
+            if not failed:
+                break
         log_determinant = 2 * float(np.log(np.diag(root)).sum())
         coefficients = lapack.dpotrs(root, self.once[:-1, -1], lower=True)[0]
         half = lapack.dpotri(root, lower=True, overwrite_c=True)[0]
@@ -87,7 +89,12 @@ class MarginalLikelihood:
         self.design = np.hstack([member, POWER_SD * member * (log[:, None] - self.reference)])
         self.is_power = np.repeat([0.0, 1.0], len(self.reference))
         low, high = (np.array(POWER_RANGE) - POWER) / POWER_SD
-        self.bounds = np.where(self.is_power, low, -35.0), np.where(self.is_power, high, 20.0)
+        # At the softest level, even a block's roughest column keeps a trace of its penalty.
+        roughest = np.array([log[own][-1] for own in member.T]) - self.reference
+        self.bounds = (
+            np.r_[-POWER * roughest - 7, np.full(len(roughest), low)],
+            np.where(self.is_power, high, 20.0),
+        )
 
     def choose(self) -> Array:
         """The REML stiffnesses, then one common factor on which the criterion has an equal say."""
@@ -106,7 +113,9 @@ class MarginalLikelihood:
         return self._stiffness(theta + step / 2 * (1 - self.is_power))
 
     def _start(self) -> Array:
-        """Each block's best level if its coefficients were independent. REML can have several modes."""
+        """Each block's best level if its coefficients were independent. REML can have several
+        modes.
+        """
         ridge = 0.05 * self.design[:, self.is_power == 0].sum(axis=1)
         fixed = np.where(ridge > 0, 0, self.columns.roughness)
         beta, inverse, _ = self.moments.solve(ridge + fixed)
@@ -129,12 +138,12 @@ class MarginalLikelihood:
         best, step, gradient = np.inf, np.zeros_like(theta), np.zeros_like(theta)
         for _ in range(60):
             trial = np.clip(theta + step, *self.bounds)
-            value, *solution = self._deviance(trial)
+            value, beta, inverse, rss = self._deviance(trial)
             if value > best + 1e-6:
                 step /= 3
             else:
                 best, theta = value, trial
-                gradient, hessian = self._derivatives(theta, *solution)
+                gradient, hessian = self._derivatives(theta, beta, inverse, rss)
                 step = self._newton_step(theta, gradient, hessian)
             if -gradient @ step < 2e-3:
                 break

@@ -22,7 +22,7 @@ def pool_bins(n: int, axes: int) -> int:
     """Bins per axis for the final fit of n rows, or 0 where rows are not pooled."""
     if n <= EXACT_ROWS or axes > POOLED_AXES:
         return 0
-    return round(float(np.clip(n / 16, max(6**axes * 8, 4096), 27_000)) ** (1 / axes))
+    return round(float(np.clip(n / 16, max(6**axes * 8, 4096), 13_824)) ** (1 / axes))
 
 
 def pool_of(problem: Problem, term: Term, covariates: list[int], bins: int) -> Pool:

@@ -23,7 +23,9 @@ from addsmooth.estimators.tables import Table, pool_bins
 from addsmooth.projection.points import Array
 from addsmooth.terms import Term
 
-K = dict(keep=4.0, top=2, ladder=(-3, -1, 1, 3), sweeps=2, coarse=2000, allp=5)
+COARSE_ROWS = 2000
+FEW_COVARIATES = 5  # up to here a small sample tries every pair, without screening
+LADDER, RUNNERS_UP = (-3, -1, 1, 3), 2  # the other window sizes and layouts that regions weigh
 TOLERANCE = 0.3  # a smaller gain is not worth a step
 
 
@@ -45,7 +47,7 @@ def search_windows(part: AdditivePart, term: Term) -> tuple[AdditivePart, Tuning
             break
         active += [j for j in order if j not in active]
         fine = Table.of(stage.part if stage else part, term, sorted(active))
-        coarse = fine.coarse(problem, term, sorted(active), K["coarse"])
+        coarse = fine.coarse(problem, term, sorted(active), COARSE_ROWS)
         stage = Stage(stage.part if stage else part, tiler, coarse)
         stage, best = _improve(stage, min(_starts(best, order, strength), key=stage.score), active)
         if stage.gain(best) <= 0:
@@ -55,7 +57,7 @@ def search_windows(part: AdditivePart, term: Term) -> tuple[AdditivePart, Tuning
     if stage.table is not fine:
         stage = Stage(stage.part, tiler, fine)
         best = descend(stage.score, best, [_scale_moves, _shrink_moves], TOLERANCE)
-    if stage.gain(best) < -K["keep"]:
+    if stage.gain(best) <= 0:
         return part, None
     layouts, gate = _mix_sizes(stage, best, active)
     if not layouts:
@@ -67,10 +69,10 @@ def search_windows(part: AdditivePart, term: Term) -> tuple[AdditivePart, Tuning
 def _suspects(part: AdditivePart, stage: Stage | None, best: Layout) -> Array:
     """The strength of each pair worth trying. With few covariates, that is every pair."""
     p = len(best.windows)
-    rows = part.problem.thinned(20_000 if p <= K["allp"] else 200_000)
+    rows = part.problem.thinned(20_000 if p <= FEW_COVARIATES else 200_000)
     fitted = stage.read(best, rows.sample.points) if stage else part.read(rows.sample.points)
     strength, chance = pair_evidence(rows, rows.y - fitted)
-    if p <= K["allp"] and (p <= 3 or len(part.problem) <= 2 * K["coarse"]):
+    if p <= FEW_COVARIATES and (p <= 3 or len(part.problem) <= 2 * COARSE_ROWS):
         return strength + 1e-9 * (1 - np.eye(p))
     return np.where(chance <= (0.05 / p if stage else max(0.05 / p, chance.min())), strength, 0)
 
@@ -92,7 +94,7 @@ def _starts(best: Layout, order: list[int], strength: Array) -> list[Layout]:
 def _improve(stage: Stage, best: Layout, active: list[int]) -> tuple[Stage, Layout]:
     """Alternate between the overall scale, the additive part's stiffness and each covariate."""
     each = [partial(moves, j) for moves in (_window_moves, _local_moves) for j in active]
-    for _ in range(K["sweeps"]):
+    for _ in range(2):
         best = descend(stage.score, best, [_scale_moves, _shrink_moves, _ridge_moves], TOLERANCE)
         if stage.gain(best) < -5 * len(best.active) - 5:
             break
@@ -106,7 +108,7 @@ def _improve(stage: Stage, best: Layout, active: list[int]) -> tuple[Stage, Layo
 def _mix_sizes(stage: Stage, best: Layout, order: list[int]) -> tuple[list[Layout], Tuning]:
     """Let each region weigh a ladder of window sizes, the runners-up and the additive fit."""
     ranked = sorted((layout for layout in stage.tried if layout.windowed), key=stage.score)
-    ladder = [best, *(best.rescaled(steps) for steps in K["ladder"]), *ranked[: K["top"]]]
+    ladder = [best, *(best.rescaled(steps) for steps in LADDER), *ranked[:RUNNERS_UP]]
     ladder = [layout for layout in dict.fromkeys(ladder) if stage.score(layout) < np.inf]
     fits = [stage.fit(layout) for layout in [*ladder, stage.additive]]
     criterion, table = stage.part.problem.criterion, stage.table
@@ -137,8 +139,8 @@ def _inside_given_windows(
     if part.free.any():
         stage = Stage(part, tiler, Table.of(part, tiler.term, sorted(order)))
         if not tiler.term.local_h:
-            moves = [_shrink_moves, *(partial(_local_moves, j) for j in order), _shrink_moves]
-            best = descend(stage.score, best, moves, TOLERANCE)
+            each = [partial(_local_moves, j) for j in order]
+            best = descend(stage.score, best, [_shrink_moves, *each, _shrink_moves], TOLERANCE)
         part = stage.restiffened([best])
     return part, {
         "layouts": [best],

@@ -7,12 +7,14 @@ import numpy as np
 from addsmooth.errors import SmoothError
 from addsmooth.formula.design import Design
 from addsmooth.projection.columns import independent
-from addsmooth.projection.points import Array
+from addsmooth.projection.points import Array, summed
+from addsmooth.runtime import single_threaded_blas
 from addsmooth.terms import INTERCEPT, Term
 
 FEWEST_ROWS = 5  # for a model with a smooth term
 
 
+@single_threaded_blas
 def check_design(design: Design) -> None:
     smooth = [term for term in design.terms if not term.linear]
     if design.response_name in [name for term in design.terms for name in term.covariates]:
@@ -53,7 +55,8 @@ def _constant(values: Array) -> bool:
 
 def _check_collinear(design: Design) -> None:
     """The linear columns and the smooth terms' own lines must be independent."""
-    names, columns, centred = [], [], any(term.label == INTERCEPT for term in design.terms)
+    names, columns, means = [], [], []
+    centred = any(term.label == INTERCEPT for term in design.terms)
     for term in design.terms:
         for name, values in zip(term.covariates, design.points.terms[term.label].T, strict=False):
             if term.by or term.label == INTERCEPT:
@@ -63,11 +66,16 @@ def _check_collinear(design: Design) -> None:
                     f"{name} is constant in the rows used. Remove it from the formula."
                 )
             names.append(name if term.linear else f"{name} in {term.label}")
-            columns.append(values - values.mean() if centred or not term.linear else values)
+            columns.append(values)
+            means.append(values.mean() if centred or not term.linear else 0.0)
     if not columns:
         return
-    matrix = np.array(columns)
-    gram = matrix @ matrix.T
+
+    def chunk(part: slice) -> Array:
+        matrix = np.array([values[part] for values in columns]).T - means
+        return np.asarray(matrix.T @ matrix)
+
+    gram = summed(chunk, design.rows, len(columns))
     gram /= np.outer(np.sqrt(np.diag(gram)), np.sqrt(np.diag(gram)))
     keep = independent(gram)
     if not keep.all():

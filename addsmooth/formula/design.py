@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ class Design:
         parsed: Parsed,
         columns: Columns,
         context: Mapping[str, Any],
-        options: list[Mapping[str, Any]],
+        options: Sequence[Mapping[str, Any]],
     ) -> None:
         self.parsed, self.columns, self.context = parsed, columns, context
         self.response_name = parsed.names.show(parsed.response)
@@ -98,7 +99,7 @@ class Design:
         return Points(self._linear_arrays(scope, len(values)))
 
     def held_at(self, statistic: str, factors: bool = False) -> dict[str, pd.Series]:
-        """The predictors at their "mean" or "median". Factors stay, or take their commonest level."""
+        """The predictors at their "mean" or "median". Factors stay, or take their mode."""
         discrete, held = self.parsed.columns(self._levels), {}
         for name in self.predictors:
             values = self.columns[name]
@@ -164,12 +165,11 @@ class Design:
             if marked is Factor.Kind.CATEGORICAL or text:
                 values, name = self._evaluate(code, scope, self.rows), self._show(code)
                 self._levels[code] = levels = values.cat.remove_unused_categories().cat.categories
-                if marked is None and len(levels) > 20 and levels.dtype.kind not in "biuf":
-                    if levels.str.fullmatch(r"\s*[-+$]?[\d.,]+\s*%?\s*").mean() > 0.8:
-                        table.numbers(values, name)
+                if marked is None and _looks_numeric(levels):
+                    table.numbers(values, name)  # raises, naming a value
                 limits.LEVELS.check(len(levels), name)
         sizes = [
-            np.prod([float(len(self._levels.get(f.expr, "1"))) for f in term.factors])
+            math.prod(len(self._levels.get(f.expr, "1")) for f in term.factors)
             for term in self.parsed.linear
         ]
         limits.LINEAR_COLUMNS.check(sum(sizes), "The formula")
@@ -184,7 +184,8 @@ class Design:
         codes = position[values.cat.codes]
         if (codes < 0).any():
             raise SmoothError(
-                f"{self._show(code)} has the level {values[codes < 0].tolist()[0]!r}, which the fit "
+                f"{self._show(code)} has the level {values[codes < 0].tolist()[0]!r}, "
+                "which the fit "
                 f"did not see. Its levels are {', '.join(map(str, levels[:20]))}."
             )
         return np.asarray(codes)
@@ -241,6 +242,13 @@ class Design:
 
     def _show(self, code: str) -> str:
         return self.parsed.names.show(code)
+
+
+def _looks_numeric(levels: pd.Index) -> bool:
+    """Many levels, nearly all of them numbers written as text."""
+    if len(levels) <= 20 or levels.dtype.kind in "biuf":
+        return False
+    return bool(levels.str.fullmatch(r"\s*[-+$]?[\d.,]+\s*%?\s*").mean() > 0.8)
 
 
 def _outside_calls(name: str, alias: str, column: str) -> str:

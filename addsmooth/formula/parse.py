@@ -150,7 +150,7 @@ def _call(term: LinearTerm, names: Names) -> Call | None:
         by.args, by.keywords = by.args[:1], []
     arguments = tuple(_data_code(argument, names) for argument in call.args)
     codes = {name: ast.unparse(value) for name, value in options.items()}
-    return Call(ast.unparse(call), kind, arguments, by and _data_code(by, names), codes)
+    return Call(ast.unparse(call), kind, arguments, _data_code(by, names) if by else None, codes)
 
 
 def _linear(term: LinearTerm) -> LinearTerm:

@@ -53,9 +53,9 @@ def row_values(frame: pd.DataFrame, given: Any, what: str) -> pd.Series:
     """Weights, an offset or groups: a column's name, or a value for each row."""
     if isinstance(given, str):
         return plain(column(frame, given), given)
-    if isinstance(given, pd.Series) and not given.index.equals(frame.index):
-        if given.index.is_unique and frame.index.is_unique and frame.index.isin(given.index).all():
-            given = given.loc[frame.index]
+    labelled = isinstance(given, pd.Series) and not given.index.equals(frame.index)
+    if labelled and given.index.is_unique and frame.index.isin(given.index).all():
+        given = given.loc[frame.index]
     if isinstance(given, pd.DataFrame) or np.ndim(given) != 1 or len(given) != len(frame):
         raise SmoothError(
             f"{what} must be a column name or one value for each of the {len(frame)} rows, "
@@ -90,7 +90,7 @@ def plain(values: pd.Series, name: str) -> pd.Series:
         return values.copy()
     if dtype.kind == "c":
         raise SmoothError(f"{name!r} holds complex numbers. Use their real and imaginary parts.")
-    kind = types.infer_dtype(values.dropna() if dtype == object else values)
+    kind = types.infer_dtype(values.dropna() if types.is_object_dtype(dtype) else values)
     if dtype.kind in "biuf" or kind in _NUMBERS:
         whole = kind in ("boolean", "integer") and not values.hasnans
         numbers = values if whole else values.where(values.notna(), np.nan)
@@ -118,7 +118,8 @@ def numbers(values: pd.Series, name: str) -> Array:
             return values.astype(float).to_numpy()
         odd = levels[pd.to_numeric(levels, errors="coerce").isna()]
         raise SmoothError(
-            f"{name!r} must be numeric, but holds text such as {(odd if len(odd) else levels)[0]!r}. "
+            f"{name!r} must be numeric, but holds text such as "
+            f"{(odd if len(odd) else levels)[0]!r}. "
             f"Convert it with pd.to_numeric, or use it as a factor: C({name}), or by={name}."
         )
     if values.dtype.kind == "M":
@@ -181,5 +182,6 @@ def subset(values: pd.Series, keep: Array) -> pd.Series:
 
 def _changed(name: str, kind: str, values: pd.Series) -> SmoothError:
     return SmoothError(
-        f"{name!r} held {kind} in the fit, but the new data has {values.iloc[0]!r}. Give it as in the fit."
+        f"{name!r} held {kind} in the fit, but the new data has {values.iloc[0]!r}. "
+        "Give it as in the fit."
     )

@@ -36,7 +36,8 @@ def constraints(hypotheses: Any, names: Sequence[str]) -> tuple[Array, Array]:
         found = LinearConstraints.from_spec(spec, [f"b{k}_" for k in range(len(names))])
     except (FormulaicError, KeyError, ValueError, RuntimeError):
         raise SmoothError(
-            f"Cannot read the hypotheses {hypotheses!r}. They must be linear in: {', '.join(names)}. "
+            f"Cannot read the hypotheses {hypotheses!r}. They must be linear in: "
+            f"{', '.join(names)}. "
             "For a smooth term use test_significance or test_linearity."
         ) from None
     return np.asarray(found.constraint_matrix, float), np.asarray(found.constraint_values, float)

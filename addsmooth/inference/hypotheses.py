@@ -206,7 +206,7 @@ class Hypotheses:
     @cached_property
     def _strong(self) -> list[tuple[str, str]]:
         """The pairs that interact beyond doubt, by forward selection."""
-        test, strong, n = self._additive, [], len(self.base)
+        test, strong, n = self._additive, list[tuple[str, str]](), len(self.base)
         residuals = test.root * test.null.residuals
         bases = {key: ladder_basis(probes) for key, probes in self._pairs.items()}
         width = max(len(probes.degree) for probes in self._pairs.values())
@@ -256,7 +256,9 @@ class Hypotheses:
     def _products(
         self, test: ScoreTest, sets: Sequence[Sequence[str]], degrees: Sequence[int]
     ) -> list[Probes]:
-        """For each set of covariates, the products of their polynomials, to a degree the rows allow."""
+        """For each set of covariates, the products of their polynomials, to a degree the rows
+        allow.
+        """
         if not sets:
             return []
         n, order = len(self.base), len(sets[0])

@@ -34,7 +34,10 @@ class TestResult:
     method: str = "wild bootstrap"
 
     def __repr__(self) -> str:
-        return f"H0: {self.null}\nstatistic = {self.statistic:.4g}, p-value = {self.pvalue:.3g} ({self.method})"
+        return (
+            f"H0: {self.null}\nstatistic = {self.statistic:.4g}, p-value = "
+            f"{self.pvalue:.3g} ({self.method})"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +99,9 @@ class ScoreTest:
         return gains
 
     def result(self, null: str, gains: Iterable[Array]) -> TestResult:
-        """Standardise each rung by its draws (Wilson and Hilferty's cube root), and take the largest."""
+        """Standardise each rung by its draws (Wilson and Hilferty's cube root), and take the
+        largest.
+        """
         rungs = np.cbrt(np.vstack([np.zeros((0, DRAWS + 1)), *gains]))
         if not len(rungs) or self.exact:
             return TestResult(null, 0.0, 1.0)

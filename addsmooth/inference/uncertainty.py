@@ -25,7 +25,7 @@ ROOT_COLUMNS = 1000
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """`variance` is that of a row of weight 1, and `df` that of the t distribution (inf: normal)."""
+    """`variance` is that of a row of weight 1, and `df` the t distribution's (inf: normal)."""
 
     fit: Fit
     variance: float
@@ -65,7 +65,7 @@ class Uncertainty:
 
     @property
     def curve_df(self) -> float:
-        """Coefficients follow statsmodels. Curves rest on fewer clusters each, and allow for that."""
+        """Coefficients follow statsmodels. Curves allow for the number of clusters."""
         if self.groups is None or self.fit.problem.parametric:
             return self.df
         return float(self.groups.max())
@@ -78,7 +78,7 @@ class Uncertainty:
 
     @cached_property
     def _noise(self) -> Matrix:
-        """A root of the errors' covariance under `cov_type`, with a column for each row or cluster."""
+        """A root of the errors' covariance under `cov_type`, a column for each row or cluster."""
         if self.cov_type == "nonrobust":
             return self._even_noise
         residuals, n = self.fit.residuals, len(self.fit.problem)
@@ -164,7 +164,7 @@ def simultaneous_value(covariance: Array, alpha: float, df: float) -> float:
 
 
 def root_of(covariance: Array, sizes: Array | None = None) -> Array:
-    """R with RR' the positive part of a symmetric matrix, whose diagonal is of the order `sizes`."""
+    """R with RR' the positive part of a symmetric matrix, with diagonal of order `sizes`."""
     scale = np.sqrt(np.maximum(np.diag(covariance) if sizes is None else sizes, 1e-290))
     values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
     keep = values > 1e-12

@@ -1,4 +1,4 @@
-"""Smoothers written out in full: a design for each term, and the gain from y to its coefficients."""
+"""Smoothers written out in full: a design for each term, and its coefficients' gain from y."""
 
 from __future__ import annotations
 

@@ -30,7 +30,9 @@ def grid_axes(x: Array, bandwidth: Array, kernel: Kernel, ample: int) -> list[Gr
     limits.GRID_CELLS.check(math.prod(counts), "gpe()")
     limits.GRID_WORK.check(math.prod(counts) * len(x), "gpe()")
     parts = zip(x.T, spans, counts, bandwidth, strict=True)
-    return [GridLines(c, np.linspace(*span, count), h, kernel) for c, span, count, h in parts]
+    return [
+        GridLines(c, np.linspace(span[0], span[1], count), h, kernel) for c, span, count, h in parts
+    ]
 
 
 def penalise_nonadditivity(

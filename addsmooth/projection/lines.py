@@ -52,14 +52,14 @@ class Lines(ABC):
         return both.reshape(-1, 2) / [1, span]
 
     def disagreement(self, gram: Array) -> Array:
-        """The penalty that turns least squares into smooth backfitting, batched over Gram matrices."""
+        """The penalty that turns least squares into smooth backfitting, for each Gram matrix."""
         moments, index = self._moments(gram), np.arange(self.size).reshape(len(self.nodes), -1)
         penalty = self.bridge(gram) - gram
         penalty[..., index[:, :, None], index[:, None, :]] += moments
         return penalty
 
     def bridge(self, gram: Array) -> Array:
-        """A light pull between neighbouring lines. It spans gaps in the data, and spares a plane."""
+        """A light pull between neighbouring lines. It spans gaps, and spares a plane."""
         return BRIDGE * self._gaps.T @ self._gaps
 
     def _moments(self, gram: Array) -> Array:
@@ -156,7 +156,9 @@ class GridLines(Lines):
         return np.stack([k, k * self.offsets(x)], axis=2).reshape(len(x), self.size)
 
     def readout(self, x: Array) -> Array:
-        """Beyond the grid a line continues as its end node's, which far outliers have helped to fit."""
+        """Beyond the grid a line continues as its end node's, which far outliers have helped
+        to fit.
+        """
         if self.degree == 0:
             return self.levels(x)
         inside, rows = np.clip(x, self.nodes[0], self.nodes[-1]), np.zeros((len(x), self.size))
@@ -179,7 +181,8 @@ class GridLines(Lines):
 class Interpolation:
     """A cubic spline through values at nodes, extended by its end tangents.
 
-    By default the values are the identity, and a call gives the matrix that interpolates any values.
+    By default the values are the identity, and a call gives the matrix that interpolates any
+    values.
     """
 
     def __init__(self, nodes: Array, values: Array | None = None) -> None:

@@ -64,7 +64,8 @@ class Mix(Smoother):
     def stencil(self, at: Points, term: str, covariate: int) -> Stencil:
         """Pointwise parts may jump, so their local slopes are mixed instead."""
         pointwise = all(isinstance(smoother, Pointwise) for smoother in self.smoothers)
-        return (self.smoothers[0] if pointwise else super()).stencil(at, term, covariate)
+        stencil = self.smoothers[0].stencil if pointwise else super().stencil
+        return stencil(at, term, covariate)
 
     @cached_property
     def leverage(self) -> Array:

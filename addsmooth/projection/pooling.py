@@ -19,7 +19,7 @@ class Pool:
         occupied = np.bincount(cell, sample.weights) > 0
         self.cell = (np.cumsum(occupied) - 1)[cell]
         self._weights = grouping(self.cell, sample.weights, int(occupied.sum()))
-        self._block_totals: dict[Block | Component, Matrix] = {}
+        self._block_totals: dict[Block | Component, Array] = {}
         x, mass = sample.points.terms[term], np.bincount(self.cell, sample.weights)
         centroids = x[0] + self.totals(x - x[0]) / mass[:, None]
         self.table = Sample(Points({term: centroids}), mass)
@@ -41,9 +41,19 @@ class Pool:
 
     def column_totals(self, columns: Columns) -> Array:
         """`totals` of all the columns. The search and the final fit share one pass per block."""
-        by_cell, terms = sparse.csr_array(self._weights.T), columns.sample.points.terms
         for block in columns.blocks:
             if block not in self._block_totals:
-                self._block_totals[block] = by_cell @ block.basis(terms[block.term])
+                self._block_totals[block] = self._basis_totals(block, columns.sample)
         parts = zip(columns.blocks, columns.transforms, strict=True)
         return np.hstack([self._block_totals[block] @ transform for block, transform in parts])
+
+    def _basis_totals(self, block: Block | Component, sample: Sample) -> Array:
+        def chunk(part: slice) -> Array:
+            entries = sparse.coo_array(block.basis(sample.points.terms[block.term][part]))
+            values = entries.data * sample.weights[part][entries.row]
+            where = self.cell[part][entries.row], entries.col
+            return sparse.coo_array((values, where), (len(self.table), block.size)).toarray()
+
+        return np.sum(
+            [chunk(slice(k, k + 250_000)) for k in range(0, len(sample), 250_000)], axis=0
+        )

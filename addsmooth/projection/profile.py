@@ -66,7 +66,7 @@ class Profile(Smoother):
 
     def stencil(self, at: Points, term: str, covariate: int) -> Stencil:
         own = any(block.term == term for block in self.columns.blocks)
-        return (super() if own else self.base).stencil(at, term, covariate)
+        return (super().stencil if own else self.base.stencil)(at, term, covariate)
 
     @cached_property
     def leverage(self) -> Array:

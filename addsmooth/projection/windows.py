@@ -28,7 +28,7 @@ from addsmooth.projection.points import (
 from addsmooth.projection.pooling import Pool
 from addsmooth.projection.smoother import Absorbed, Posterior
 
-SLOPE_RIDGE = 0.5
+SLOPE_RIDGE = 0.5  # relative to the ridge on the level
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,14 +82,14 @@ class Rows:
     def collect(self, v: Array) -> Array:
         """The (windows, basis, q) sums Σ_i share · basis_i ⊗ v_i."""
         out = np.zeros((self.count, self.basis.shape[1], v.shape[1]))
-        flat, v = out.reshape(self.count, -1), np.require(v, float, "CW")
+        flat, v = out.reshape(self.count, -1), np.require(v, float, ["C", "W"])
         loops.collect(self.windows, self.shares, self.basis, v, np.empty(flat.shape[1]), flat)
         return out
 
     def spread(self, coefficients: Array, power: int = 1) -> Array:
         """The blend Σ share · basis_i @ coefficients[window] at each row."""
         out = np.zeros((len(self.basis), coefficients.shape[2]))
-        flat = np.require(coefficients.reshape(self.count, -1), float, "CW")
+        flat = np.require(coefficients.reshape(self.count, -1), float, ["C", "W"])
         shares = self.shares if power == 1 else self.shares**power
         loops.spread(self.windows, shares, self.basis, flat, np.empty(flat.shape[1]), out)
         return out

@@ -76,9 +76,8 @@ class Plane:
         filled = ax.contourf(x, y, self.masked(values), levels, cmap=colours)
         if np.ptp(self.masked(values)) > 1e-9 * np.abs(values).max():
             ax.contour(filled, colors="white", linewidths=0.4, linestyles="solid", alpha=0.7)
-        ax.scatter(
-            *(drawable(values.iloc[rows]) for values in data), 3, "black", alpha=0.3, linewidths=0
-        )
+        across, up = (drawable(values.iloc[rows]) for values in data)
+        ax.scatter(across, up, 3, "black", alpha=0.3, linewidths=0)
         ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]], facecolor="#dcdcdc")
         ax.figure.colorbar(filled, ax=ax, ticks=MaxNLocator(6)).set_label(name, **PLAIN)
         label(

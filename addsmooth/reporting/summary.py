@@ -217,7 +217,8 @@ def _notes(result: SmoothResults) -> list[str]:
         notes.append(_interactions(result))
     if widened := result._fit.smoother.widened:
         notes.append(
-            f"The bandwidth was widened at {widened} of {result.nobs} rows, where the local design was singular."
+            f"The bandwidth was widened at {widened} of {result.nobs} rows, where the "
+            "local design was singular."
         )
     if result._fit.status == "separated":
         notes.append(
@@ -259,6 +260,12 @@ def _interactions(result: SmoothResults) -> str:
     clear = [f"{x} and {y} interact ({said(p)})" for (x, y), p in pairs.items() if p < 0.05]
     if not clear:
         (x, y), p = next(iter(pairs.items()))
-        return f"{opening} No single pair clearly interacts; the likeliest is {x} and {y} ({said(p)}, adjusted for {len(pairs)} pairs)."
+        return (
+            f"{opening} No single pair clearly interacts; the likeliest is {x} and {y} "
+            f"({said(p)}, adjusted for {len(pairs)} pairs)."
+        )
     more = f"; so do {len(clear) - 12} more pairs" * (len(clear) > 12)
-    return f"{opening} {'; '.join(clear[:12])}{more}. These p-values are adjusted for {len(pairs)} pairs."
+    return (
+        f"{opening} {'; '.join(clear[:12])}{more}. These p-values are adjusted for "
+        f"{len(pairs)} pairs."
+    )

@@ -96,7 +96,8 @@ def test_tests_work_through_reweighting(model):
 
 def test_the_wage_equation_agrees_with_mgcv():
     men = asm.datasets.load("cps1988").query(
-        "ethnicity == 'cauc' and education <= 14 and parttime == 'no' and smsa == 'yes' and region == 'midwest'"
+        "ethnicity == 'cauc' and education <= 14 and parttime == 'no' and smsa == "
+        "'yes' and region == 'midwest'"
     )
     result = asm.smooth("np.log(wage) ~ s(experience) + s(education)", men).fit()
     assert result.nobs == 2720 and result.rsquared_adj == pytest.approx(0.321, abs=0.003)

@@ -1,4 +1,6 @@
-"""Slow, dense statements of each estimator's defining criterion. They share no code with the package."""
+"""Slow, dense statements of each estimator's defining criterion. They share no code with the
+package.
+"""
 
 import itertools
 
@@ -30,7 +32,7 @@ def trapezoid_shares(x, nodes, h, kernel):
 
 
 def grid_problem(x, grids, h, kernel):
-    """(4.1) on a product grid: each node's moments, and its gain from y, for planes in units of h."""
+    """(4.1) on a product grid: each node's moments and gain from y, for planes in units of h."""
     shares = [trapezoid_shares(x[:, j], grid, h[j], kernel) for j, grid in enumerate(grids)]
     for node in itertools.product(*(range(len(grid)) for grid in grids)):
         k = np.prod([share[:, g] for share, g in zip(shares, node, strict=True)], axis=0)
