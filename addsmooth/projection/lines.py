@@ -67,10 +67,19 @@ class Lines(ABC):
 
         That matrix equals the Gram matrix on agreeing coefficients, which determines it.
         """
-        shape = (len(self.nodes), self.degree + 1, self.degree + 1)
-        acted = (gram @ self.agreeing).reshape(*gram.shape[:-2], *shape)
-        moments = acted @ np.linalg.inv(self.agreeing.reshape(shape))
+        rows = gram.reshape(*gram.shape[:-2], len(self.nodes), self.degree + 1, self.size)
+        moments = rows @ self._own_lines
         return (moments + moments.mT) / 2
+
+    @cached_property
+    def _own_lines(self) -> Array:
+        """Each node's 1 and z as agreeing coefficients. Local units keep skewed axes precise."""
+        both = np.zeros((len(self.nodes), len(self.nodes), 2, 2))
+        both[..., 0, 0] = 1
+        both[..., 0, 1] = (self.nodes - self.nodes[:, None]) / self.scales[:, None]
+        both[..., 1, 1] = self.scales / self.scales[:, None]
+        order = self.degree + 1
+        return both[..., :order, :order].reshape(len(self.nodes), self.size, order)
 
     @cached_property
     def _gaps(self) -> Array:
