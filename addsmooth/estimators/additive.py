@@ -9,6 +9,7 @@ import numpy as np
 
 from addsmooth.estimators.curves import Curve, Width, additive_columns, curves_of
 from addsmooth.estimators.problem import Problem, Tuning
+from addsmooth.estimators.products import Pair, evident_pairs
 from addsmooth.estimators.stiffness import MarginalLikelihood, Moments, penalty_of
 from addsmooth.projection.columns import Columns
 from addsmooth.projection.points import Array, Points
@@ -19,16 +20,20 @@ Saved = list[Tuning]
 
 @dataclass(frozen=True, eq=False)
 class AdditivePart:
-    """Linear terms and curves. `stiffness` has a row for each block, and the curves come last."""
+    """Linear terms, products and curves. `stiffness` has a row for each block, in that order."""
 
     problem: Problem
     widths: dict[Curve, Width]
     stiffness: Array
+    products: tuple[Pair, ...] = ()
 
     @classmethod
-    def of(cls, problem: Problem, widths: dict[Curve, Width]) -> AdditivePart:
+    def of(
+        cls, problem: Problem, widths: dict[Curve, Width], products: tuple[Pair, ...] = ()
+    ) -> AdditivePart:
         """Plain smooth backfitting at these widths."""
-        return cls(problem, widths, np.ones((len(additive_columns(problem, widths).blocks), 2)))
+        blocks = additive_columns(problem, widths, products).blocks
+        return cls(problem, widths, np.ones((len(blocks), 2)), products)
 
     @classmethod
     def select(cls, problem: Problem, settled: dict[Curve, Width] | None = None) -> AdditivePart:
@@ -38,10 +43,7 @@ class AdditivePart:
         widths = {curve: curve.default_width(cells) for curve in curves}
         part = cls.of(problem, widths | (settled or {}))
         while part.free.any():
-            problem.tick()
-            moments = part.moments(part.columns)
-            likelihood = MarginalLikelihood(part.columns, part.free, moments, problem.criterion)
-            part = replace(part, stiffness=likelihood.choose())
+            part = part.restiffened()
             if (finer := part._finer()) == part.widths:
                 break
             part = replace(part, widths=finer)
@@ -50,31 +52,43 @@ class AdditivePart:
     @classmethod
     def restore(cls, problem: Problem, saved: Saved) -> AdditivePart:
         """From `saved`, which may hold further curves than the problem has."""
-        entries = {(entry["term"], entry["curve"]): entry for entry in saved}
-        found = {curve: entries[curve.key] for curve in curves_of(problem.terms)}
-        part = cls.of(problem, {curve: Width(**entry["width"]) for curve, entry in found.items()})
-        for row, entry in zip(part._curve_rows, found.values(), strict=True):
+        entries = {(entry["term"], entry["curve"]): entry for entry in saved if "curve" in entry}
+        curves = {curve: entries[curve.key] for curve in curves_of(problem.terms)}
+        products = [entry for entry in saved if "pair" in entry and problem.multivariate]
+        widths = {curve: Width(**entry["width"]) for curve, entry in curves.items()}
+        part = cls.of(problem, widths, tuple(tuple(entry["pair"]) for entry in products))
+        for row, entry in zip(part._smooth_rows, [*products, *curves.values()], strict=True):
             row[:] = entry["stiffness"], entry["power"]
         return part
 
     @property
     def saved(self) -> Saved:
-        return [
-            {"term": c.key[0], "curve": c.key[1], "width": vars(w), "stiffness": s, "power": power}
-            for (c, w), (s, power) in zip(
-                self.widths.items(), self._curve_rows.tolist(), strict=True
-            )
-        ]
+        entries: Saved = [{"term": self.problem.term.label, "pair": list(p)} for p in self.products]
+        for curve, width in self.widths.items():
+            entries.append({"term": curve.key[0], "curve": curve.key[1], "width": vars(width)})
+        rows = zip(entries, self._smooth_rows.tolist(), strict=True)
+        return [entry | {"stiffness": s, "power": power} for entry, (s, power) in rows]
+
+    def restiffened(self) -> AdditivePart:
+        self.problem.tick()
+        moments, criterion = self.moments(self.columns), self.problem.criterion
+        likelihood = MarginalLikelihood(self.columns, self.free, moments, criterion)
+        return replace(self, stiffness=likelihood.choose())
+
+    def with_evident_products(self) -> AdditivePart:
+        problem = self.problem
+        pairs = evident_pairs(problem, problem.y - self.read(problem.sample.points))
+        return self.of(problem, self.widths, pairs).restiffened() if pairs else self
 
     @property
     def columns(self) -> Columns:
-        return additive_columns(self.problem, self.widths)
+        return additive_columns(self.problem, self.widths, self.products)
 
     @property
     def free(self) -> Array:
         """The blocks whose stiffness is selected."""
-        curves = [width.h is None for width in self.widths.values()]
-        return np.array([False] * (len(self.stiffness) - len(curves)) + curves)
+        smooth = [True] * len(self.products) + [width.h is None for width in self.widths.values()]
+        return np.array([False] * (len(self.stiffness) - len(smooth)) + smooth)
 
     def needed(self, below: float = 1e4) -> Array:
         """The columns whose penalty leaves them a say, and each curve's smoothest in any case."""
@@ -102,18 +116,16 @@ class AdditivePart:
 
     def bandwidths(self) -> dict[Curve, float]:
         """Half-widths in data units; for a selected curve, that of the equivalent kernel."""
-        found = {}
-        for (curve, width), (stiffness, _) in zip(
-            self.widths.items(), self._curve_rows, strict=True
-        ):
+        found, rows = {}, self._smooth_rows[len(self.products) :]
+        for (curve, width), (stiffness, _) in zip(self.widths.items(), rows, strict=True):
             cells = width.cells / stiffness**0.25
             axis = self.problem.axis(curve.term, curve.covariate)
             found[curve] = width.h or axis.half_width(cells if cells > 0.3 else 0)
         return found
 
     @property
-    def _curve_rows(self) -> Array:
-        return self.stiffness[len(self.stiffness) - len(self.widths) :]
+    def _smooth_rows(self) -> Array:
+        return self.stiffness[len(self.stiffness) - len(self.products) - len(self.widths) :]
 
     def _finer(self) -> dict[Curve, Width]:
         """More nodes for each curve that uses them up, or whose residuals show finer detail."""

@@ -49,26 +49,22 @@ class BlendedAdditive(Estimator):
         for curve, h in AdditivePart.restore(problem, tuning["curves"]).bandwidths().items():
             additive = {"window": np.inf, "local_h": h, "additive_h": h}
             found[curve.key] = additive if curve.term.multivariate else {"h": h}
-        for layout in _layouts(tuning)[:1]:
-            term, tiler = problem.term, Tiler(problem, problem.term)
-            for j in layout.active:
-                window, local_h = tiler.half_widths(layout, j)
-                found[term.label, term.covariates[j]] |= {"window": window, "local_h": local_h}
+        if term := problem.multivariate:
+            tiler, best = Tiler(problem, term), next(iter(_layouts(tuning)), None)
+            for j, window in enumerate(_windows(tiler, tuning, best)):
+                found[term.label, term.covariates[j]]["window"] = window
+            for j in best.active if best else ():
+                found[term.label, term.covariates[j]]["local_h"] = tiler.half_widths(best, j)[1]
         return found
 
     def additivity(self, problem: Problem, tuning: Tuning, x: Array) -> tuple[Array, Array]:
         """η is the geometric mean of the window's half-widths, over covariates and mixed sizes."""
-        tiler, ranges, log_eta = (
-            Tiler(problem, problem.term),
-            np.ptp(problem.x(problem.term), axis=0),
-            [],
-        )
-        for layout in _layouts(tuning):
-            windows = np.array([tiler.half_widths(layout, j)[0] for j in range(len(ranges))])
-            log_eta.append(np.log(np.minimum(windows / ranges, 1)).mean())
+        tiler, ranges = Tiler(problem, problem.term), np.ptp(problem.x(problem.term), axis=0)
+        windows = [_windows(tiler, tuning, layout) for layout in [None, *_layouts(tuning)]]
+        log_eta = np.log(np.minimum(windows / ranges, 1)).mean(axis=1)
         gate = gate_of(tiler, tuning["windows"] and tuning["windows"]["gate"])
-        shares = gate(x) if gate else np.ones((len(x), len(log_eta)))
-        return 2 * np.exp(shares @ np.array(log_eta)), np.ones(len(x))
+        shares = gate(x) if gate else np.ones((len(x), len(log_eta) - 1))
+        return 2 * np.exp(log_eta[0] + shares @ (log_eta[1:] - log_eta[0])), np.ones(len(x))
 
     def undersmoothed(self, tuning: Tuning) -> Tuning:
         def finer(curve: Tuning) -> Tuning:
@@ -120,6 +116,17 @@ def textbook_widths(problem: Problem, curves: list[Curve]) -> dict[Curve, Width]
 def _constant_curves(problem: Problem) -> dict[Curve, Width]:
     """Blending doubles the bias of local constants, so they are always textbook curves."""
     return textbook_widths(problem, [c for c in curves_of(problem.terms) if c.term.degree == 0])
+
+
+def _windows(tiler: Tiler, tuning: Tuning, layout: Layout | None) -> Array:
+    """Half-widths in data units. A product counts as a window of half its covariates' ranges."""
+    ranges = np.ptp(tiler.problem.x(tiler.term), axis=0)
+    widths = np.full(len(ranges), np.inf)
+    for j in layout.windowed if layout else ():
+        widths[j] = tiler.half_widths(layout, j)[0]
+    for j in (j for entry in tuning["curves"] for j in entry.get("pair", ())):
+        widths[j] = min(widths[j], ranges[j] / 2)
+    return widths
 
 
 def _layouts(tuning: Tuning) -> list[Layout]:

@@ -42,3 +42,13 @@ class Criterion:
             return self.from_sums(weights @ residuals**2, leverage.sum(), n)
         left_out = residuals / np.maximum(1 - self.inflation * leverage, 1e-3)
         return self.misfit(float(weights @ left_out**2), n) if leverage.mean() < 0.8 else np.inf
+
+    def surcharge(self, squares: Array, leverage: Array) -> float:
+        """What df cost beyond their count, if the loneliest rows are also the noisiest.
+
+        A row's leverage costs in proportion to its own variance. `squares` are the squared
+        standardised residuals, and an excess within one standard error goes free.
+        """
+        excess = leverage @ (squares / np.maximum(1 - leverage, 0.01) - 1)
+        excess -= np.sqrt(2 * leverage @ leverage)
+        return 0.0 if self.name == "cv" else 2 * self.df_cost * max(float(excess), 0.0)

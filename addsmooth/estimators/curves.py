@@ -10,6 +10,7 @@ import numpy as np
 
 from addsmooth import limits
 from addsmooth.estimators.problem import Problem
+from addsmooth.estimators.products import Pair, product_block
 from addsmooth.projection.axis import Axis
 from addsmooth.projection.columns import Block, Columns, Component
 from addsmooth.projection.kernels import KERNELS, Kernel
@@ -95,19 +96,22 @@ def curves_of(terms: tuple[Term, ...]) -> list[Curve]:
     ]
 
 
-def additive_columns(problem: Problem, widths: dict[Curve, Width]) -> Columns:
-    """The linear terms, a constant if the formula has no intercept, and a block for each curve."""
+def additive_columns(
+    problem: Problem, widths: dict[Curve, Width], products: tuple[Pair, ...] = ()
+) -> Columns:
+    """The linear terms, a constant if the formula has no intercept, the products and the curves."""
 
     def make() -> Columns:
         if problem.origin:
-            return additive_columns(problem.origin, widths).reweighted(problem.sample)
+            return additive_columns(problem.origin, widths, products).reweighted(problem.sample)
         blocks: list[Block | Component] = [*linear_blocks(problem)]
         if widths and all(term.label != INTERCEPT for term in problem.terms):
             blocks.append(Block.constant(next(iter(widths)).term.label))
+        blocks += [product_block(problem, pair) for pair in products]
         blocks += [curve.block(problem, width) for curve, width in widths.items()]
         return Columns.of(blocks, problem.sample)
 
-    return problem.remember(tuple(widths.items()), make)
+    return problem.remember((*widths.items(), *products), make)
 
 
 def linear_blocks(problem: Problem) -> list[Block]:

@@ -57,7 +57,7 @@ def alone(problem: Problem, y: Array | None = None) -> Problem:
     """The problem of the multivariate term by itself."""
     if y is not None and problem.others:
         return problem.with_terms([problem.term], y)
-    return problem.remember("alone", lambda: problem.with_terms([problem.term]))
+    return problem.derived("alone", lambda: problem.with_terms([problem.term]))
 
 
 def join(base: Smoother, rest: Problem, saved: Saved) -> Smoother:
@@ -71,4 +71,4 @@ def join(base: Smoother, rest: Problem, saved: Saved) -> Smoother:
 
 def _rest(problem: Problem) -> Problem:
     others = [term for term in problem.terms if not term.multivariate]
-    return problem.remember("rest", lambda: problem.with_terms(others))
+    return problem.derived("rest", lambda: problem.with_terms(others))

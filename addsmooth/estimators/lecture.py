@@ -87,7 +87,7 @@ class LectureMethod(Estimator):
     def build(self, problem: Problem, tuning: Tuning, per_h: float | None = None) -> Smoother:
         base = Expansion(problem.sample, self.pieces(problem, np.array(tuning["h"]), per_h))
         linear = [term for term in problem.terms if term.linear]
-        return join(base, problem.remember("linear", lambda: problem.with_terms(linear)), [])
+        return join(base, problem.derived("linear", lambda: problem.with_terms(linear)), [])
 
     def chosen(self, problem: Problem, tuning: Tuning) -> Chosen:
         return {c.key: {"h": h} for c, h in zip(curves_of(problem.terms), tuning["h"], strict=True)}

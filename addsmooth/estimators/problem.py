@@ -78,6 +78,10 @@ class Problem:
             self.memo[key] = make()
         return self.memo[key]  # type: ignore[no-any-return]
 
+    def derived(self, key: object, make: Callable[[], Problem]) -> Problem:
+        """A remembered problem, under this one's criterion."""
+        return replace(self.remember(key, make), criterion=self.criterion, tick=self.tick)
+
     def judged(self, **changes: Any) -> Problem:
         """The same problem under a changed criterion."""
         return replace(self, criterion=replace(self.criterion, **changes))
@@ -105,9 +109,7 @@ class Problem:
     def thinned(self, most: int) -> Problem:
         if len(self) <= most:
             return self
-        return self.remember(
-            ("thinned", most), lambda: self.take(spread(self.sample, self.y, most))
-        )
+        return self.derived(("thinned", most), lambda: self.take(spread(self.sample, self.y, most)))
 
     def score(self, smoother: Smoother) -> float:
         self.tick()

@@ -93,12 +93,12 @@ class Stage:
         (rss, df), contrast = moments.sums(beta, inverse), np.append(-beta, 1)
         residuals = rest @ contrast
         leverage = windows.leverage + w * row_dots(rest[:, :-1] @ inverse, rest[:, :-1])
-        pooled = self.table.bins
-        score = (
-            criterion.from_sums(rss, df, n)
-            if pooled
-            else criterion.from_rows(residuals, leverage, w)
-        )
-        score += COVARIATE_COST * len(layout.active)
         variance = max(rss / max(n - df, 1), criterion.floor)
+        if self.table.bins:
+            score = criterion.from_sums(rss, df, n)
+        else:
+            score = criterion.from_rows(residuals, leverage, w)
+            if layout.windowed:
+                score += criterion.surcharge(w * residuals**2 / variance, leverage)
+        score += COVARIATE_COST * len(layout.active)
         return Candidate(score, variance, residuals, leverage, (local @ contrast, beta))

@@ -46,7 +46,7 @@ class Moments:
         """The coefficients, the inverse normal matrix, and the log-determinant of the matrix."""
         normal = self.once[:-1, :-1] + np.diag(penalty)
         # `once` is a difference, and rounding can leave it a little short of positive definite.
-        for jitter in 10.0 ** np.arange(-13, 0, 2):
+        for jitter in 10.0 ** np.arange(-13, 6, 2):
             root, failed = lapack.dpotrf(normal + np.diag(jitter * np.abs(np.diag(normal))), True)
             if not failed:
                 break

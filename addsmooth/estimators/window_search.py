@@ -19,7 +19,7 @@ from addsmooth.estimators.regions import regional_shares
 from addsmooth.estimators.screening import pair_evidence, strongest_first
 from addsmooth.estimators.search import descend
 from addsmooth.estimators.stage import Stage
-from addsmooth.estimators.tables import Table, pool_bins
+from addsmooth.estimators.tables import EXACT_ROWS, Table, pool_bins
 from addsmooth.projection.points import Array
 from addsmooth.terms import Term
 
@@ -30,7 +30,7 @@ TOLERANCE = 0.3  # a smaller gain is not worth a step
 
 
 def search_windows(part: AdditivePart, term: Term) -> tuple[AdditivePart, Tuning | None]:
-    """The additive part, retuned, and the term's windows: None if it is additive everywhere."""
+    """The additive part, retuned, and the term's windows: None if it needs none."""
     problem, p = part.problem, len(term.covariates)
     tiler, best = Tiler(problem, term), Layout.additive(p)
     if p == 1 or (term.window and not tiler.given().windowed):
@@ -39,6 +39,8 @@ def search_windows(part: AdditivePart, term: Term) -> tuple[AdditivePart, Tuning
     if term.window:
         return _inside_given_windows(part, tiler, ranking)
 
+    if len(problem) <= EXACT_ROWS:
+        part = part.with_evident_products()
     stage, active = None, list[int]()
     while len(active) < p:
         strength = _suspects(part, stage, best)

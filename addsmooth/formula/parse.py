@@ -104,7 +104,7 @@ def check_names(parsed: Parsed, context: Mapping[str, Any]) -> None:
             root = name.partition(".")[0]
             function = id(node) in called
             known = root in context or root in TRANSFORMS or (function and hasattr(builtins, root))
-            if function and not known:
+            if function and not (known or names.column(root)):
                 raise unknown("term or function", name, [*OPTIONS, *TRANSFORMS])
             if not (names.column(root) or (known and node is not tree)):
                 raise unknown("column", name, names.available)

@@ -144,7 +144,9 @@ class Tiling:
             if j in positions:
                 nodes, widths = self.lattice.axes[j][0].nodes(self.lattice.axes[j][1])
                 level[:, k] = _offset(axis, nodes)[positions[j]]
-                change[:, k] = np.minimum(2 * widths / (axis.high - axis.low), 1)[positions[j]] ** 2
+                change[:, k] = (
+                    np.clip(2 * widths / (axis.high - axis.low), 1e-4, 1)[positions[j]] ** 2
+                )
             change[:, k] *= SLOPE_RIDGE
         return level[:, :, None] * level[:, None, :] + change[:, :, None] * np.eye(self.order)
 
