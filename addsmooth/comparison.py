@@ -66,8 +66,8 @@ def anova(smaller: SmoothResults, larger: SmoothResults, *, seed: int | None = 0
         )
     if extra := [name for name in small.design.predictors if name not in large.design.predictors]:
         raise SmoothError(
-            f"The models are not nested: only the first has {', '.join(extra)}. Give "
-            "the smaller first."
+            f"The models are not nested: only the first has {', '.join(extra)}. "
+            "Give the smaller first."
         )
     null = f"{small.formula} is enough, against {large.formula}"
     if larger.use_t and all(term.linear for term in (*small.design.terms, *large.design.terms)):

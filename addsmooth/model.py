@@ -96,15 +96,12 @@ class SmoothModel:
 
         used = parsed.columns([parsed.response, *parsed.predictors])
         columns = {name: table.row_values(frame, outside.get(name, name), name) for name in used}
-        w, shift = (
-            table.row_numbers(frame, *given)
-            for given in (("weights", weights, 1), ("offset", offset, 0))
-        )
+        w = table.row_numbers(frame, "weights", weights, default=1)
+        shift = table.row_numbers(frame, "offset", offset, default=0)
         if np.any(w < 0):
             raise SmoothError(f"weights must not be negative, but one is {np.nanmin(w):g}.")
-        keep = _usable(
-            {**columns, "weights": pd.Series(w), "offset": pd.Series(shift)}, missing
-        ) & (w > 0)
+        per_row = {**columns, "the weights": pd.Series(w), "the offset": pd.Series(shift)}
+        keep = _usable(per_row, missing) & (w > 0)
         if not keep.any():
             raise SmoothError("No rows are left: all weights are 0.")
 
@@ -165,9 +162,8 @@ class SmoothModel:
             fit = model.response.fit(estimator, base, select)
         if fit.status == "separated":
             warn(
-                f"Perfect separation: some fitted means of {self.endog_names} are at "
-                "the edge of their "
-                "range, so some effects are infinite. Remove or merge the terms that cause it.",
+                f"Perfect separation: some fitted means of {self.endog_names} are at the edge of "
+                "their range, so some effects are infinite. Remove or merge the terms at fault.",
                 SeparationWarning,
             )
         elif fit.status == "unconverged":

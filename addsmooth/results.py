@@ -40,8 +40,7 @@ class SmoothResults(FitStatistics):
     """
 
     def predict(self, new: Any = None, *, offset: Any = None, which: str = "mean") -> pd.Series:
-        """The mean (or with which="linear", the predictor) for each row; NaN where input is
-        missing.
+        """The mean (or with which="linear", the predictor) for each row; NaN if input is missing.
 
         Examples
         --------
@@ -127,9 +126,7 @@ class SmoothResults(FitStatistics):
     def derivatives(
         self, new: Any = None, *, offset: Any = None, which: str = "mean"
     ) -> pd.DataFrame:
-        """The slope of `predict` in each smooth argument, per unit of it as written (time: per
-        day).
-        """
+        """The slope of `predict` in each smooth argument, per unit as written (time: per day)."""
         check_choice("value of which", which, ("mean", "linear"))
         rows, response = self._rows(new, offset), self.model.response
         found = slopes.slopes(self._fit, self.model.design, rows)
@@ -288,10 +285,8 @@ class SmoothResults(FitStatistics):
         return unpack, pack(self)
 
     def __repr__(self) -> str:
-        return (
-            f"<SmoothResults {self.model.formula!r}: {self.nobs} rows, edf "
-            f"{self.hat_matrix_trace:.2f}>"
-        )
+        edf = self.hat_matrix_trace
+        return f"<SmoothResults {self.model.formula!r}: {self.nobs} rows, edf {edf:.2f}>"
 
     def _rows(self, new: Any, offset: Any = None, needs_offset: bool = True) -> Rows:
         model = self.model
@@ -299,13 +294,8 @@ class SmoothResults(FitStatistics):
             shift = model.response.offset
             if offset is not None:
                 shift = table.row_numbers(pd.DataFrame(index=model.index), "offset", offset, 0)
-            return Rows(
-                model.index,
-                np.ones(self.nobs, bool),
-                model.design.columns,
-                model.design.points,
-                shift,
-            )
+            complete = np.ones(self.nobs, bool)
+            return Rows(model.index, complete, model.design.columns, model.design.points, shift)
         if offset is None and needs_offset and model.response.offset.any():
             offset = model.offset_name
             if offset is None:
@@ -322,11 +312,8 @@ class SmoothResults(FitStatistics):
 
     def _predictor(self, rows: Rows) -> Array:
         training = rows.points is self.model.design.points
-        return (
-            (self._fit.centred_fit if training else self._fit.read(rows.points))
-            + self._fit.shift
-            + rows.offset
-        )
+        centred = self._fit.centred_fit if training else self._fit.read(rows.points)
+        return centred + self._fit.shift + rows.offset
 
     def _additivity(self, x: Array) -> dict[str, Array]:
         fit = self._fit

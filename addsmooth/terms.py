@@ -23,8 +23,7 @@ class Term:
     """One term. Its data is an array with a column for each of `covariates`, then one for `by`.
 
     A linear term's covariates are its design columns. Widths hold one value per covariate, or are
-    None where they are to be selected. A factor `by` has `levels`, and its column holds their
-    codes.
+    None where they are to be selected. A factor `by` has `levels`, and a column of their codes.
     """
 
     label: str

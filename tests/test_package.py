@@ -18,8 +18,8 @@ from tests.cases import surface
 
 def test_a_fit_imports_no_plotting_or_statsmodels():
     code = (
-        "import sys, addsmooth as asm; asm.smooth('Ozone ~ s(Wind)', "
-        "asm.datasets.load('airquality')).fit();"
+        "import sys, addsmooth as asm; air = asm.datasets.load('airquality');"
+        "asm.smooth('Ozone ~ s(Wind)', air).fit();"
         "print({'matplotlib', 'statsmodels', 'sklearn'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

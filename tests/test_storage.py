@@ -87,8 +87,8 @@ def test_a_fresh_process_predicts_the_same(data, path):
     result = asm.smooth("y ~ lla(x1, x2) + g", data).fit()
     result.save(path)
     code = (
-        "import addsmooth, sys; print(addsmooth.load(sys.argv[1]).predict(dict(x1=.5, "
-        "x2=.5, g='b')).item())"
+        "import addsmooth, sys; result = addsmooth.load(sys.argv[1]); "
+        "print(result.predict(dict(x1=.5, x2=.5, g='b')).item())"
     )
     printed = subprocess.check_output([sys.executable, "-c", code, path], text=True)
     assert float(printed) == pytest.approx(result.predict({"x1": 0.5, "x2": 0.5, "g": "b"}).item())
@@ -134,10 +134,10 @@ def test_a_file_cannot_run_code(data, path, changes):
 def test_options_in_a_file_are_not_evaluated(data, path):
     result = asm.smooth("y ~ s(x1, h=0.3)", data).fit()
     result.save(path)
-    path_text = json.loads(np.load(path)["header"].tobytes())
+    tuning = json.loads(np.load(path)["header"].tobytes())["tuning"]
     label = "s(x1, h=1 / 0)"
-    path_text["tuning"]["curves"][0]["term"] = label
-    rewrite(path, formula=f"y ~ {label}", tuning=path_text["tuning"])
+    tuning["curves"][0]["term"] = label
+    rewrite(path, formula=f"y ~ {label}", tuning=tuning)
     assert_allclose(asm.load(path).fittedvalues, result.fittedvalues)
 
 

@@ -47,20 +47,22 @@ class BlendedAdditive(Estimator):
     def chosen(self, problem: Problem, tuning: Tuning) -> Chosen:
         found: Chosen = {}
         for curve, h in AdditivePart.restore(problem, tuning["curves"]).bandwidths().items():
-            additive = {"window": np.inf, "local_h": h, "additive_h": h}
-            found[curve.key] = additive if curve.term.multivariate else {"h": h}
+            unwindowed = {"window": np.inf, "local_h": h, "additive_h": h}
+            found[curve.key] = unwindowed if curve.term.multivariate else {"h": h}
         if term := problem.multivariate:
-            tiler, best = Tiler(problem, term), next(iter(_layouts(tuning)), None)
+            tiler, additive = Tiler(problem, term), Layout.additive(len(term.covariates))
+            best = next(iter(_layouts(tuning)), additive)
             for j, window in enumerate(_windows(tiler, tuning, best)):
                 found[term.label, term.covariates[j]]["window"] = window
-            for j in best.active if best else ():
+            for j in best.active:
                 found[term.label, term.covariates[j]]["local_h"] = tiler.half_widths(best, j)[1]
         return found
 
     def additivity(self, problem: Problem, tuning: Tuning, x: Array) -> tuple[Array, Array]:
         """η is the geometric mean of the window's half-widths, over covariates and mixed sizes."""
         tiler, ranges = Tiler(problem, problem.term), np.ptp(problem.x(problem.term), axis=0)
-        windows = [_windows(tiler, tuning, layout) for layout in [None, *_layouts(tuning)]]
+        layouts = [Layout.additive(len(ranges)), *_layouts(tuning)]
+        windows = [_windows(tiler, tuning, layout) for layout in layouts]
         log_eta = np.log(np.minimum(windows / ranges, 1)).mean(axis=1)
         gate = gate_of(tiler, tuning["windows"] and tuning["windows"]["gate"])
         shares = gate(x) if gate else np.ones((len(x), len(log_eta) - 1))
@@ -118,11 +120,11 @@ def _constant_curves(problem: Problem) -> dict[Curve, Width]:
     return textbook_widths(problem, [c for c in curves_of(problem.terms) if c.term.degree == 0])
 
 
-def _windows(tiler: Tiler, tuning: Tuning, layout: Layout | None) -> Array:
+def _windows(tiler: Tiler, tuning: Tuning, layout: Layout) -> Array:
     """Half-widths in data units. A product counts as a window of half its covariates' ranges."""
     ranges = np.ptp(tiler.problem.x(tiler.term), axis=0)
     widths = np.full(len(ranges), np.inf)
-    for j in layout.windowed if layout else ():
+    for j in layout.windowed:
         widths[j] = tiler.half_widths(layout, j)[0]
     for j in (j for entry in tuning["curves"] for j in entry.get("pair", ())):
         widths[j] = min(widths[j], ranges[j] / 2)

@@ -55,7 +55,8 @@ class Selector:
         losses = np.array([errors(tuning) for tuning in tunings])
         excess = losses - losses[losses.sum(axis=1).argmin()]
         close = excess.mean(axis=1) <= excess.std(axis=1) / np.sqrt(excess.shape[1])
-        return tunings[np.flatnonzero(close)[-1]]
+        best = np.flatnonzero(close)[-1]
+        return tunings[best] | {"inflation": float(inflations[best])}
 
 
 def distinct_rows(sample: Sample, y: Array) -> Array | None:

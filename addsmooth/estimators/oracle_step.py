@@ -100,11 +100,9 @@ class Series(Estimator):
         for term, pieces in zip(smooth_terms(problem), tuning["pieces"], strict=True):
             axis = problem.axis(term, 0)
             blocks.append(Block(term.label, 1, partial(_line, axis)))
-            # The slight ridge settles splines that have no rows, or only zeros of a binary
-            # response.
-            blocks.append(
-                Block(term.label, pieces + 3, partial(_splines, axis, pieces), ridge=0.01)
-            )
+            # The slight ridge settles splines over no rows, or over only zeros of a binary y.
+            splines = partial(_splines, axis, pieces)
+            blocks.append(Block(term.label, pieces + 3, splines, ridge=0.01))
         return project(Columns.of(blocks, problem.sample), problem.sample)
 
     def chosen(self, problem: Problem, tuning: Tuning) -> Chosen:

@@ -159,9 +159,7 @@ class Estimator(ABC):
         return np.full(len(x), np.nan), np.full(len(x), np.nan)
 
     def undersmoothed(self, tuning: Tuning) -> Tuning:
-        """The tuning with its bandwidths multiplied by UNDERSMOOTH, for the pilot of an oracle
-        step.
-        """
+        """With its bandwidths multiplied by UNDERSMOOTH, for the pilot of an oracle step."""
         return tuning
 
 

@@ -24,8 +24,7 @@ def strongest_first(problem: Problem, curves: Sequence[Curve]) -> Array:
 
 
 def pair_evidence(problem: Problem, residuals: Array) -> tuple[Array, Array]:
-    """For each pair of the term's covariates, how the residuals depend on their polynomials'
-    products.
+    """For each pair of the term's covariates, how the residuals follow products of polynomials.
 
     Returns a chi-squared statistic, and the smallest p-value over the degrees.
     """

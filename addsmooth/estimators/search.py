@@ -42,9 +42,7 @@ def tune_widths(
     movable: Array,
     separately: bool = True,
 ) -> Array:
-    """Scale the `movable` widths together, then one at a time in that order, in coarse steps
-    and then fine ones.
-    """
+    """Scale the `movable` widths together and then one at a time, in ever finer steps."""
     top = np.maximum(np.ceil(np.log(widest[movable] / start[movable]) / np.log(STEP)), 0)
 
     def widths(steps: tuple[int, ...]) -> Array:

@@ -113,9 +113,7 @@ class MarginalLikelihood:
         return self._stiffness(theta + step / 2 * (1 - self.is_power))
 
     def _start(self) -> Array:
-        """Each block's best level if its coefficients were independent. REML can have several
-        modes.
-        """
+        """Each block's best level if its coefficients were independent: REML has local modes."""
         ridge = 0.05 * self.design[:, self.is_power == 0].sum(axis=1)
         fixed = np.where(ridge > 0, 0, self.columns.roughness)
         beta, inverse, _ = self.moments.solve(ridge + fixed)

@@ -46,9 +46,7 @@ def search_bandwidths(
     most: int = SEARCH_ROWS,
     separately: bool = True,
 ) -> Array:
-    """Search on at most so many rows, then shrink the bandwidths at the rate n^(-1/(4 +
-    dimension)).
-    """
+    """Search on at most so many rows, then shrink at the rate n^(-1/(4 + dimension))."""
     rows = problem.thinned(most)
     found = tune_widths(lambda h: score(rows, h), start(len(rows)), widest, movable, separately)
     shrinks = (found < widest) & np.isin(np.arange(len(found)), movable)

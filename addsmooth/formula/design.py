@@ -185,8 +185,7 @@ class Design:
         if (codes < 0).any():
             raise SmoothError(
                 f"{self._show(code)} has the level {values[codes < 0].tolist()[0]!r}, "
-                "which the fit "
-                f"did not see. Its levels are {', '.join(map(str, levels[:20]))}."
+                f"which the fit did not see. Its levels are {', '.join(map(str, levels[:20]))}."
             )
         return np.asarray(codes)
 

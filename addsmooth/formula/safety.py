@@ -42,10 +42,9 @@ def check_safe(parsed: Parsed, context: Mapping[str, Any]) -> None:
                 )
         if not isinstance(node, _SYNTAX) and not (isinstance(node, ast.keyword) and node.arg):
             raise SmoothError(
-                f"A saved formula may not contain {parsed.names.show(code)}. It may "
-                "use arithmetic, "
-                "NumPy's element-wise functions, formulaic's transforms and functions passed to "
-                "load. Make that expression a column, or a function of your own."
+                f"A saved formula may not contain {parsed.names.show(code)}. It may use "
+                "arithmetic, NumPy's element-wise functions, formulaic's transforms and functions "
+                "passed to load. Make that expression a column, or a function of your own."
             )
         for child in ast.iter_child_nodes(node):
             check(child, code)

@@ -116,10 +116,9 @@ def numbers(values: pd.Series, name: str) -> Array:
         levels = values.cat.categories
         if levels.dtype.kind in "biuf" or not len(levels):
             return values.astype(float).to_numpy()
-        odd = levels[pd.to_numeric(levels, errors="coerce").isna()]
+        example = levels[pd.to_numeric(levels, errors="coerce").isna().argmax()]
         raise SmoothError(
-            f"{name!r} must be numeric, but holds text such as "
-            f"{(odd if len(odd) else levels)[0]!r}. "
+            f"{name!r} must be numeric, but holds text such as {example!r}. "
             f"Convert it with pd.to_numeric, or use it as a factor: C({name}), or by={name}."
         )
     if values.dtype.kind == "M":

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
+from operator import mul
 
 import numpy as np
 
 from addsmooth.estimators.curves import Width, additive_columns, curves_of
 from addsmooth.estimators.fit import Fit
-from addsmooth.estimators.problem import spread
+from addsmooth.estimators.problem import Problem, spread
 from addsmooth.projection import Columns, Points
 from addsmooth.projection.lines import Interpolation
 from addsmooth.projection.points import Array, grouping
@@ -59,12 +61,8 @@ class Effects:
             elif term.label == INTERCEPT:
                 at_zero.append(self.rows_at(term, x[:1]))
             else:
-                at = x.mean(axis=0) + np.vstack(
-                    [
-                        np.zeros(x.shape[1]),
-                        np.diag(np.abs(x - x[0]).max(axis=0) + (np.ptp(x, axis=0) == 0)),
-                    ]
-                )
+                steps = np.abs(x - x[0]).max(axis=0) + (np.ptp(x, axis=0) == 0)
+                at = x.mean(axis=0) + np.vstack([0 * steps, np.diag(steps)])
                 rows = self.rows_at(term, at)
                 slopes.append((rows[:, 1:] - rows[:, :1]) / (np.diag(at[1:]) - at[0]))
                 at_zero.append(rows[:, :1] - slopes[-1] @ at[:1].T)
@@ -169,10 +167,12 @@ class Effects:
         if not term.multivariate:
             return np.array([[0, 1 if level is None else level][: x.shape[1]]], float), np.ones(1)
         most = np.clip(n // 20, 500, 2000) if self.cheap else np.clip(150_000 // n, 50, 300)
-        rows = problem.remember(
-            ("rows", most), lambda: spread(problem.sample, self.fit.centred_fit, most)
-        )
-        return x[rows], problem.sample.weights[rows] / problem.sample.weights[rows].sum()
+
+        def sampled() -> tuple[Array, Array]:
+            rows = spread(problem.sample, self.fit.centred_fit, most)
+            return x[rows], _calibrated(problem, term, rows)
+
+        return self.fit.problem.remember(("background", most), sampled)
 
     def _grid_shares(self, term: Term, covariate: int, grid: Array, level: int | None) -> Array:
         """Quadrature weights that average a curve on the grid over the data."""
@@ -181,3 +181,19 @@ class Effects:
         if level is not None:
             w = w * (problem.x(term)[:, -1] == level)
         return Interpolation(grid).average(x, w)
+
+
+def _calibrated(problem: Problem, term: Term, rows: Array) -> Array:
+    """Shares for a sample of rows, under which it has the covariates' moments of all the rows."""
+    w, x = problem.sample.weights, problem.x(term)
+    shares, degree = w[rows] / w[rows].sum(), min(len(rows) // (5 * x.shape[1]), 4)
+    if len(rows) == len(x) or not degree:
+        return shares
+    columns = [np.ones(len(rows))]
+    for j, values in enumerate(x.T):
+        axis = problem.axis(term, j)
+        u = 2 * (np.clip(values, axis.low, axis.high) - axis.low) / (axis.high - axis.low) - 1
+        columns += [power[rows] - w @ power / w.sum() for power in accumulate([u] * degree, mul)]
+    z = np.column_stack(columns)
+    gaps = np.eye(len(columns))[0] - shares @ z
+    return shares * (1 + z @ np.linalg.lstsq(z.T @ (shares[:, None] * z), gaps, rcond=1e-9)[0])

@@ -240,12 +240,9 @@ class Hypotheses:
         degrees = [d for d in degrees if d <= max(len(self.base) // 8, 2)]
         shapes = self._polynomials(curve, degrees[-1])
         rungs = np.searchsorted(degrees, np.arange(1, degrees[-1] + 1)) + 1
-        if curve.term.by:
-            by = curve.multiplier(self.base.x(curve.term))[:, None]
-            return np.hstack([by * shapes, by] if curve.level is None else [by * shapes]), np.r_[
-                rungs, [1] * (curve.level is None)
-            ]
-        return shapes, rungs
+        if curve.term.by and curve.level is None:  # a varying coefficient has a level of its own
+            shapes, rungs = np.column_stack([shapes, np.ones(len(shapes))]), np.r_[rungs, 1]
+        return curve.multiplier(self.base.x(curve.term))[:, None] * shapes, rungs
 
     def _polynomials(self, curve: Curve, count: int) -> Array:
         axis = self.base.axis(curve.term, curve.covariate)
@@ -256,9 +253,7 @@ class Hypotheses:
     def _products(
         self, test: ScoreTest, sets: Sequence[Sequence[str]], degrees: Sequence[int]
     ) -> list[Probes]:
-        """For each set of covariates, the products of their polynomials, to a degree the rows
-        allow.
-        """
+        """For each set of covariates, products of their polynomials, as high as the rows allow."""
         if not sets:
             return []
         n, order = len(self.base), len(sets[0])

@@ -166,11 +166,8 @@ class PartialEffects:
             rows = self.effects.rows_at(term, grid[:, None])
             base = self.effects.mean_row(term)
             if derivative:
-                ends = np.array([[x.min()], [x.max()]])
-                rows, base = (
-                    np.diff(self.effects.rows_at(term, ends)) / np.ptp(x) + 0 * rows,
-                    0 * base,
-                )
+                ends = self.effects.rows_at(term, np.array([[x.min()], [x.max()]]))
+                rows, base = np.tile(np.diff(ends) / np.ptp(x), len(grid)), 0 * base
             elif reference is not None:
                 base = self.effects.rows_at(term, self.numbers(effect.name, reference)[:, None])
             return table.in_kind_of(values, grid), rows - base
@@ -201,7 +198,8 @@ class PartialEffects:
                 if len(parts) > 1
                 else covariances[0]
             )
-            critical = simultaneous_value(whole, alpha, df)
+            bias = np.abs(rows.T @ self.uncertainty.bias) / (se + 1e-8 * se.max() + 1e-300)
+            critical = simultaneous_value(whole, alpha, df) + bias.max()
         reach = critical * se
         return pd.DataFrame(
             {"effect": estimate, "se": se, "lower": estimate - reach, "upper": estimate + reach}

@@ -34,10 +34,8 @@ class TestResult:
     method: str = "wild bootstrap"
 
     def __repr__(self) -> str:
-        return (
-            f"H0: {self.null}\nstatistic = {self.statistic:.4g}, p-value = "
-            f"{self.pvalue:.3g} ({self.method})"
-        )
+        outcome = f"statistic = {self.statistic:.4g}, p-value = {self.pvalue:.3g}"
+        return f"H0: {self.null}\n{outcome} ({self.method})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,16 +97,13 @@ class ScoreTest:
         return gains
 
     def result(self, null: str, gains: Iterable[Array]) -> TestResult:
-        """Standardise each rung by its draws (Wilson and Hilferty's cube root), and take the
-        largest.
-        """
+        """The largest rung, each standardised by its draws on Wilson and Hilferty's scale."""
         rungs = np.cbrt(np.vstack([np.zeros((0, DRAWS + 1)), *gains]))
         if not len(rungs) or self.exact:
             return TestResult(null, 0.0, 1.0)
         draws = rungs[:, 1:]
-        z = ((rungs - draws.mean(axis=1)[:, None]) / (draws.std(axis=1)[:, None] + 1e-300)).max(
-            axis=0
-        )
+        centre, spread = draws.mean(axis=1, keepdims=True), draws.std(axis=1, keepdims=True)
+        z = np.max((rungs - centre) / (spread + 1e-300), axis=0)
         pvalue = float(np.mean(z >= z[0] - 1e-9))
         if pvalue * (DRAWS + 1) < 1.5:  # beyond every draw: a Bonferroni bound on the normal tail
             pvalue = min(pvalue, max(len(rungs) * float(special.ndtr(-z[0])), 1e-16))
@@ -125,11 +120,8 @@ class ScoreTest:
 
     @cached_property
     def _signs(self) -> Array:
-        units = min(UNITS, len(self.y))
-        return (
-            2.0 * np.random.default_rng(self.seed).integers(2, size=(units, DRAWS), dtype=np.int8)
-            - 1
-        )
+        shape = min(UNITS, len(self.y)), DRAWS
+        return 2.0 * np.random.default_rng(self.seed).integers(2, size=shape, dtype=np.int8) - 1
 
 
 def ladder_basis(probes: Probes, nuisance: Array | None = None) -> tuple[Array, Array]:

@@ -40,8 +40,7 @@ class Support:
         low, high, distance = self.problem.remember(
             ("support", covariates), lambda: self._map(covariates)
         )
-        u = [(values - a) / (b - a) for values, a, b in zip(x, low, high, strict=True)]
-        n = len(self.problem)
+        u, n = _unit(x, low, high), len(self.problem)
         gap = (
             max(0.1, 2 * np.log(n) / n) if len(x) == 1 else max(0.15, np.sqrt(1.5 * np.log(n) / n))
         )
@@ -59,10 +58,12 @@ class Support:
         x = [self.problem.x(term)[:, j] for term, j in covariates]
         low, high = np.array([(values.min(), values.max()) for values in x]).T
         empty = np.ones((CELLS,) * len(x), bool)
-        empty[
-            _cells([(values - a) / (b - a) for values, a, b in zip(x, low, high, strict=True)])
-        ] = False
+        empty[_cells(_unit(x, low, high))] = False
         return low, high, ndimage.distance_transform_edt(empty, sampling=1 / CELLS)
+
+
+def _unit(x: list[Array], low: Array, high: Array) -> list[Array]:
+    return [(values - a) / (b - a) for values, a, b in zip(x, low, high, strict=True)]
 
 
 def _cells(u: list[Array]) -> tuple[Array, ...]:

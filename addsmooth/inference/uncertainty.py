@@ -17,6 +17,7 @@ from addsmooth.estimators.fit import Fit
 from addsmooth.estimators.problem import canonical_order
 from addsmooth.projection import Points
 from addsmooth.projection.points import Array, Matrix, grouping, stacked
+from addsmooth.projection.profile import JointProfile
 from addsmooth.projection.smoother import Posterior
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster")
@@ -43,7 +44,7 @@ class Uncertainty:
         if self.cov_type == "nonrobust":
             return posterior
         allowance = root_of(posterior - self._sandwich(rows, self._even_noise), np.diag(posterior))
-        return self._sandwich(rows, self._noise) + allowance @ allowance.T
+        return self._sandwich(rows, self._noise) + self._inflation * allowance @ allowance.T
 
     def variances(self, at: Points) -> Array:
         """Of the fit at each point."""
@@ -55,9 +56,29 @@ class Uncertainty:
         posterior = self.variance * smoother.variance(at)
         if self.cov_type == "nonrobust":
             return np.maximum(posterior, 0)
-        return self._spread(at, self._root) + np.maximum(
-            posterior - self._spread(at, self._even_root), 0
-        )
+        allowance = np.maximum(posterior - self._spread(at, self._even_root), 0)
+        return self._spread(at, self._root) + self._inflation * allowance
+
+    @cached_property
+    def bias(self) -> Array:
+        """The coefficients of what smoothing the residuals would add to the fit.
+
+        Bands allow for it. The bias of neighbouring windows does not average out as their variance
+        does, so all but a fit of global curves alone smooth their residuals several times.
+        """
+        smoother, residuals = self.fit.smoother, self.fit.residuals[:, None]
+        curves_alone = isinstance(smoother, JointProfile) and not smoother.base.size
+        bias = step = smoother.solve(residuals)
+        for _ in range(0 if curves_alone else 3):
+            residuals = residuals - smoother.read(step, self.fit.problem.sample.points)
+            step = smoother.solve(residuals)
+            bias = bias + step
+        return bias[:, 0]
+
+    @property
+    def _inflation(self) -> float:
+        """A fit that was tuned as if so many rows were one is smoother, and more biased."""
+        return float(self.fit.tuning.get("inflation", 1.0))
 
     @property
     def _unbiased(self) -> bool:

@@ -33,12 +33,8 @@ class Boxes(Pointwise):
         tolerated: float = WILD,
     ) -> None:
         super().__init__(sample, term)
-        self.window, self.bandwidth, self.kernel, self.tolerated = (
-            window,
-            bandwidth,
-            kernel,
-            tolerated,
-        )
+        self.window, self.bandwidth = window, bandwidth
+        self.kernel, self.tolerated = kernel, tolerated
 
     @property
     def work(self) -> int:
@@ -147,10 +143,8 @@ def _box_rows(
                     total += k
                 for g in range(nodes.shape[2]):
                     if basis[b, i, j, g, 0] > 0:
-                        k, z = (
-                            basis[b, i, j, g, 0] / total,
-                            (x[b, i, j] - nodes[b, j, g]) * units[b, j],
-                        )
+                        k = basis[b, i, j, g, 0] / total
+                        z = (x[b, i, j] - nodes[b, j, g]) * units[b, j]
                         basis[b, i, j, g, 0], basis[b, i, j, g, 1] = k, k * z
                         own[b, j, g, 0, 0] += w[b, i] * k
                         own[b, j, g, 0, 1] += w[b, i] * k * z
@@ -212,10 +206,8 @@ def window_moments(pilot: Boxes, at: Array) -> Array:
     means[:, 0] = 1
     for j in range(at.shape[1]):
         centres, rates = at[empty][:, [j]], 1 / bandwidth[empty][:, [j]]
-        k, offsets = (
-            inside[empty] * pilot.kernel.product(centres, pilot.x[:, [j]], rates),
-            pilot.x[:, j] - centres,
-        )
+        k = inside[empty] * pilot.kernel.product(centres, pilot.x[:, [j]], rates)
+        offsets = pilot.x[:, j] - centres
         total = k.sum(axis=1) + 1e-12
         mass, means[:, j + 1] = mass * total, row_dots(k, offsets) / total
         variances[:, j + 1] = row_dots(k, (offsets - means[:, [j + 1]]) ** 2) / total

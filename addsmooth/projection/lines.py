@@ -165,9 +165,7 @@ class GridLines(Lines):
         return np.stack([k, k * self.offsets(x)], axis=2).reshape(len(x), self.size)
 
     def readout(self, x: Array) -> Array:
-        """Beyond the grid a line continues as its end node's, which far outliers have helped
-        to fit.
-        """
+        """Beyond the grid it is the end node's line, which far outliers have helped to fit."""
         if self.degree == 0:
             return self.levels(x)
         inside, rows = np.clip(x, self.nodes[0], self.nodes[-1]), np.zeros((len(x), self.size))
@@ -190,8 +188,7 @@ class GridLines(Lines):
 class Interpolation:
     """A cubic spline through values at nodes, extended by its end tangents.
 
-    By default the values are the identity, and a call gives the matrix that interpolates any
-    values.
+    Without `values`, a call gives the matrix that interpolates any values.
     """
 
     def __init__(self, nodes: Array, values: Array | None = None) -> None:

@@ -228,9 +228,8 @@ class Local(Pointwise):
             points, kernel = at[which], self.kernels(at[which], factors)
             inverse, regular = self._inverses(kernel, points)
             sloped = points[:, self.sloped]
-            gains = np.einsum(
-                "ka,kab->kb", direction[which][:, np.r_[-1, self.sloped].astype(int) + 1], inverse
-            )
+            fitted = [0, *(j + 1 for j in self.sloped)]
+            gains = np.einsum("ka,kab->kb", direction[which][:, fitted], inverse)
             weights = self.designs.weights(kernel, sloped, gains)
             if not self.sloped and direction[which, 1:].any():
                 weights += self._derivative(kernel, points, factors, direction[which, 1:])
@@ -247,10 +246,8 @@ class Local(Pointwise):
 
     def _derivative(self, kernel: Array, at: Array, factors: Array, direction: Array) -> Array:
         """The exact directional derivative of a kernel average."""
-        shares, change = (
-            kernel / (kernel.sum(axis=1, keepdims=True) + 1e-300),
-            np.zeros_like(kernel),
-        )
+        shares = kernel / (kernel.sum(axis=1, keepdims=True) + 1e-300)
+        change = np.zeros_like(kernel)
         for j in np.flatnonzero(direction.any(axis=0)):
             h = factors[:, None] * self.bandwidth[j]
             change -= direction[:, [j]] * self.kernel.log_slope((self.x[:, j] - at[:, [j]]) / h) / h

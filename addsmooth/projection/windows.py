@@ -50,10 +50,8 @@ class Lattice:
         """The windows of each row, and their shares of it, which sum to 1."""
         u = np.array([axis(x[:, j]) for j, (axis, _) in self.axes.items()], ndmin=2)
         cells = np.array([cells for _, cells in self.axes.values()], np.int64)
-        windows, shares = (
-            np.empty((len(x), self.overlap), np.int32),
-            np.empty((len(x), self.overlap)),
-        )
+        shape = len(x), self.overlap
+        windows, shares = np.empty(shape, np.int32), np.empty(shape)
         loops.lattice_rows(u, cells, windows, shares)
         return windows, shares
 
@@ -135,18 +133,15 @@ class Tiling:
 
     def _ridge(self) -> Array:
         """The squared level at the window's centre, plus the squared changes across the window."""
-        level, change = (
-            np.zeros((self.lattice.size, self.order)),
-            np.ones((self.lattice.size, self.order)),
-        )
+        shape = self.lattice.size, self.order
+        level, change = np.zeros(shape), np.ones(shape)
         level[:, 0], change[:, 0], positions = 1, 0, self.lattice.positions()
         for k, (j, axis) in enumerate(self.straight.items(), start=1):
             if j in positions:
-                nodes, widths = self.lattice.axes[j][0].nodes(self.lattice.axes[j][1])
-                level[:, k] = _offset(axis, nodes)[positions[j]]
-                change[:, k] = (
-                    np.clip(2 * widths / (axis.high - axis.low), 1e-4, 1)[positions[j]] ** 2
-                )
+                window_axis, cells = self.lattice.axes[j]
+                centres, widths = (values[positions[j]] for values in window_axis.nodes(cells))
+                level[:, k] = _offset(axis, centres)
+                change[:, k] = np.clip(2 * widths / (axis.high - axis.low), 1e-4, 1) ** 2
             change[:, k] *= SLOPE_RIDGE
         return level[:, :, None] * level[:, None, :] + change[:, :, None] * np.eye(self.order)
 
@@ -171,13 +166,8 @@ class Windows(Posterior):
         gate: Callable[[Array], Array] | None = None,
         pool: Pool | None = None,
     ) -> None:
-        self.sample, self.term, self.tilings, self.gate, self.pool = (
-            sample,
-            term,
-            tilings,
-            gate,
-            pool,
-        )
+        self.sample, self.term = sample, term
+        self.tilings, self.gate, self.pool = tilings, gate, pool
         ends = np.cumsum([0, *(tiling.lattice.size * tiling.order for tiling in tilings)])
         self.size, self._splits = int(ends[-1]), ends[1:-1]
         self._width = sum(tiling.lattice.overlap + tiling.order for tiling in tilings)

@@ -26,6 +26,11 @@ from addsmooth.reporting.drawing import PLAIN, axis_name, drawable, drawn_rows, 
 if TYPE_CHECKING:
     from addsmooth.results import SmoothResults
 
+CAPTIONS = {  # of the colour bar, and of the panel
+    "eta": ("η: window half-width (2: global)", "How far additivity reaches (dark: not far)"),
+    "W2": ("W2", "Weight of the local additive fit"),
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Plane:
@@ -38,10 +43,8 @@ class Plane:
 
     @classmethod
     def of(cls, result: SmoothResults, x: str, y: str, size: int) -> Plane:
-        first, second = effects = (
-            find_effect(result.model.design, x),
-            find_effect(result.model.design, y),
-        )
+        design = result.model.design
+        first, second = effects = find_effect(design, x), find_effect(design, y)
         if first.name == second.name or first.term.linear or second.term.linear:
             raise SmoothError(f"A map needs two different smooth covariates, not {x!r} and {y!r}.")
         problem = result._fit.problem
@@ -80,12 +83,10 @@ class Plane:
         ax.scatter(across, up, 3, "black", alpha=0.3, linewidths=0)
         ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]], facecolor="#dcdcdc")
         ax.figure.colorbar(filled, ax=ax, ticks=MaxNLocator(6)).set_label(name, **PLAIN)
-        label(
-            ax,
-            axis_name(self.result, self.effects[0].name),
-            axis_name(self.result, self.effects[1].name),
-            title,
-        )
+        x_name, y_name = (axis_name(self.result, effect.name) for effect in self.effects)
+        label(ax, x_name, y_name, title)
+        if x.dtype.kind == "f":
+            ax.locator_params("x", nbins=5)  # long labels, such as longitudes, would touch
 
 
 def plot_surface(
@@ -124,13 +125,8 @@ def plot_surface(
         ax = plt.figure(figsize=(6, 5), layout="constrained").add_subplot(projection="3d")
     elif ax.name != "3d":
         raise SmoothError("kind='3d' needs axes made with projection='3d'.")
-    ax.plot_surface(
-        *plane.mesh,
-        np.ma.filled(plane.masked(values), np.nan),
-        cmap="viridis",
-        rstride=1,
-        cstride=1,
-    )
+    heights = np.ma.filled(plane.masked(values), np.nan)
+    ax.plot_surface(*plane.mesh, heights, cmap="viridis", rstride=1, cstride=1)
     label(ax, plane.effects[0].name, plane.effects[1].name, title)
     ax.set_zlabel(design.response_name, **PLAIN)
     ax.set_box_aspect(None, zoom=0.88)
@@ -156,7 +152,7 @@ def plot_additivity(result: SmoothResults, x: str, y: str) -> Figure:
         for name, values in result._additivity(grid).items()
     }
 
-    varies = [name for name in ("eta", "W2") if np.ptp(maps[name]) > 1e-3]
+    varies = [name for name in CAPTIONS if np.ptp(maps[name]) > 1e-3]
     figure, axes = panels(1 + len(varies), size=(4.6, 3.8) if varies else (4.2, 3.3))
     # Departures far below the noise should look like none.
     top = max(
@@ -166,17 +162,7 @@ def plot_additivity(result: SmoothResults, x: str, y: str) -> Figure:
     title = "Departure from additivity (white: none)"
     plane.draw(axes[0], maps["nonadditive"], np.linspace(-top, top, 16), "RdBu_r", unit, title)
     for ax, name in zip(axes[1:], varies, strict=True):
-        if name == "eta":
-            plane.draw(
-                ax,
-                maps[name],
-                12,
-                "YlGnBu_r",
-                "η: window half-width (2: global)",
-                "How far additivity reaches (dark: not far)",
-            )
-        else:
-            plane.draw(ax, maps[name], 12, "YlGnBu_r", "W2", "Weight of the local additive fit")
+        plane.draw(ax, maps[name], 12, "YlGnBu_r", *CAPTIONS[name])
     test = result.test_additivity(x, y)
     verdict = "p < 0.001" if test.pvalue < 0.001 else f"p = {test.pvalue:.3f}"
     averaged = ", averaged over the other covariates" * bool(others)

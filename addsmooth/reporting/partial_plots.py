@@ -85,14 +85,10 @@ def _columns(frame: pd.DataFrame) -> Any:
 
 def _draw_curves(ax: Axes, effect: Effect, frame: pd.DataFrame, band: bool) -> None:
     levels, lines = effect.term.levels, []
-    for k, part in enumerate(
-        [frame[frame.iloc[:, 1] == level] for level in levels] if levels else [frame]
-    ):
-        x, (value, lower, upper), colour = (
-            drawable(part.iloc[:, 0]),
-            _columns(part),
-            f"C{k}" if levels else INK,
-        )
+    parts = [frame[frame.iloc[:, 1] == level] for level in levels] if levels else [frame]
+    for k, part in enumerate(parts):
+        x, colour = drawable(part.iloc[:, 0]), f"C{k}" if levels else INK
+        value, lower, upper = _columns(part)
         lines += ax.plot(x, value, color=colour, linewidth=1.8, zorder=3)
         if band:
             ax.fill_between(x, lower, upper, color=colour, alpha=0.18, linewidth=0)
@@ -118,14 +114,9 @@ def _draw_rows(
     )
     if residuals and (effect.term.levels or not effect.term.by):
         y = result._partial.at_data(effect, rows) + result._fit.residuals[rows]
-        codes = (
-            result.model.design.points.terms[effect.term.label][rows, -1].astype(int)
-            if effect.term.levels
-            else None
-        )
-        ax.scatter(
-            x, y, 7, GREY if codes is None else [f"C{k}" for k in codes], alpha=alpha, linewidths=0
-        )
+        by = result.model.design.points.terms[effect.term.label][rows, -1]
+        colours = [f"C{level:.0f}" for level in by] if effect.term.levels else GREY
+        ax.scatter(x, y, 7, colours, alpha=alpha, linewidths=0)
 
 
 def _draw_levels(ax: Axes, frame: pd.DataFrame, band: bool) -> None:

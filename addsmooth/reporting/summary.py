@@ -9,6 +9,7 @@ from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from statsmodels.iolib import summary
 from statsmodels.iolib.table import SimpleTable
 
@@ -118,7 +119,7 @@ def summarise(result: SmoothResults, alpha: float) -> Summary:
     return Summary(result.model.formula, [part for part in parts if part.rows], _notes(result))
 
 
-def _number(value: float, digits: int = 4) -> str:
+def _number(value: float, digits: int = 3) -> str:
     if np.isnan(value):
         return "-"
     return f"{value:.{digits}f}" if 1e-3 <= abs(value) < 1e7 or value == 0 else f"{value:.3g}"
@@ -155,35 +156,12 @@ def _overview(result: SmoothResults) -> Table:
 
 
 def _linear(result: SmoothResults, alpha: float) -> Table:
-    letter, limits = "t" if result.use_t else "z", result.conf_int(alpha)
-    header = [
-        "",
-        "coef",
-        "std err",
-        letter,
-        f"P>|{letter}|",
-        f"[{alpha / 2:g}",
-        f"{1 - alpha / 2:g}]",
-    ]
-    columns = (
-        result.params.items(),
-        result.bse,
-        result.tvalues,
-        result.pvalues,
-        limits[0],
-        limits[1],
-    )
+    letter, interval = "t" if result.use_t else "z", [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    header = ["", "coef", "std err", letter, f"P>|{letter}|", *interval]
+    columns = result.params, result.bse, result.tvalues, result.pvalues, result.conf_int(alpha)
     rows = [
-        [
-            str(name),
-            _number(value),
-            _number(se, 3),
-            _number(t, 3),
-            _pvalue(p),
-            _number(low, 3),
-            _number(high, 3),
-        ]
-        for (name, value), se, t, p, low, high in zip(*columns, strict=True)
+        [name, _number(b, 4), _number(se), _number(t), _pvalue(p), _number(low), _number(high)]
+        for name, b, se, t, p, low, high in pd.concat(columns, axis=1).itertuples()
     ]
     return Table(header, rows, "lrrrrrr")
 
@@ -256,7 +234,7 @@ def _interactions(result: SmoothResults) -> str:
     pairs = interacting_pairs(result)
     opening = f"Additivity is rejected ({said(overall)})."
     if len(pairs) == 1:
-        return f"{opening} {' and '.join(term.covariates)} interact."
+        return f"{opening} That is, {' and '.join(term.covariates)} interact."
     clear = [f"{x} and {y} interact ({said(p)})" for (x, y), p in pairs.items() if p < 0.05]
     if not clear:
         (x, y), p = next(iter(pairs.items()))
@@ -266,6 +244,5 @@ def _interactions(result: SmoothResults) -> str:
         )
     more = f"; so do {len(clear) - 12} more pairs" * (len(clear) > 12)
     return (
-        f"{opening} {'; '.join(clear[:12])}{more}. These p-values are adjusted for "
-        f"{len(pairs)} pairs."
+        f"{opening} With p-values adjusted for {len(pairs)} pairs: {'; '.join(clear[:12])}{more}."
     )

@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.interpolate import CubicSpline
 
 import addsmooth as asm
 from addsmooth.inference.coefficients import smooth_pvalue
@@ -38,29 +39,24 @@ def sample(problem, noise, seed):
     return table(x, problem.truth(x) + problem.sigma * errors), options
 
 
+def true_effect(problem, x, j, grid):
+    """Averaged over the rows' other covariates, and centred over the rows."""
+    held = np.arange(problem.p) == j
+    curve = np.array([problem.truth(np.where(held, value, x)).mean() for value in grid])
+    return curve - CubicSpline(grid, curve)(x[:, j]).mean()
+
+
 def covered(name, noise, seed):
     """The share of rows whose mean is covered, and whether a band covers its whole effect."""
     problem = SIMULATED[name]
     data, options = sample(problem, noise, seed)
-    x, result = (
-        data[covariates(problem.p)].to_numpy(),
-        asm.smooth(lla(problem.p), data).fit(**options),
-    )
+    x = data[covariates(problem.p)].to_numpy()
+    result = asm.smooth(lla(problem.p), data).fit(**options)
     lower, upper = result.get_prediction().conf_int().T
     whole = []
     for j in range(2):
-        band, others = result.partial_effect(f"x{j + 1}", simultaneous=True), x[:500]
-
-        def averaged(values, j=j, others=others):
-            return np.array(
-                [
-                    problem.truth(np.where(np.arange(problem.p) == j, v, others)).mean()
-                    for v in values
-                ]
-            )
-
-        truth = averaged(band.iloc[:, 0])
-        truth -= np.interp(x[:, j], band.iloc[:, 0], truth).mean()
+        band = result.partial_effect(f"x{j + 1}", simultaneous=True)
+        truth = true_effect(problem, x, j, band.iloc[:, 0])
         whole.append(np.all((band.lower <= truth) & (truth <= band.upper)))
     return np.mean((lower <= problem.truth(x)) & (problem.truth(x) <= upper)), np.mean(whole)
 
@@ -98,12 +94,8 @@ def product_sample(strength, seed):
 
 
 def product_pvalue(strength, seed):
-    return (
-        asm.smooth("y ~ s(x1) + s(x2)", product_sample(strength, seed))
-        .fit()
-        .test_additivity()
-        .pvalue
-    )
+    result = asm.smooth("y ~ s(x1) + s(x2)", product_sample(strength, seed)).fit()
+    return result.test_additivity().pvalue
 
 
 def coverage(pool):

@@ -20,8 +20,8 @@ FAMILIES = {
 }
 
 
-def drawn(name, n, interaction=2.0):
-    data, rng = surface(n, interaction=interaction), np.random.default_rng(1)
+def drawn(name, n, interaction=2.0, seed=1):
+    data, rng = surface(n, interaction=interaction), np.random.default_rng(seed)
     data["truth"] -= 0.5 if name != "log" else -1
     data["mu"] = FAMILIES[name].link.inverse(data.truth + 0.2 * data.z)
     draws = {
@@ -82,8 +82,17 @@ def test_smooth_terms_recover_the_predictor(name, terms, method):
     error = result.predict(which="linear") - data["shift"] - data.truth
     assert result.converged and np.mean(error**2) < (0.05 if name == "binomial" else 0.015)
     assert_allclose(result.predict_terms().sum(axis=1), result.predict(which="linear"))
-    band = result.get_prediction().summary_frame()
-    assert data.mu.between(band.mean_ci_lower, band.mean_ci_upper).mean() > 0.75
+
+
+@pytest.mark.parametrize("name", ["binomial", "poisson", "gamma"])
+@pytest.mark.parametrize("method", ["smooth_backfit", "two_step"])
+def test_intervals_cover_the_mean_over_repeated_samples(name, method):
+    def covered(seed):
+        data = drawn(name, 500, interaction=0, seed=seed)
+        model = asm.smooth("y ~ s(x1) + s(x2)", data, family=FAMILIES[name], offset="shift")
+        return data.mu.between(*model.fit(method=method).get_prediction().conf_int().T).mean()
+
+    assert np.mean([covered(seed) for seed in range(8)]) > 0.85
 
 
 def test_the_default_gamma_link_stays_in_range():
