@@ -56,21 +56,26 @@ def anova(smaller: SmoothResults, larger: SmoothResults, *, seed: int | None = 0
     """
     _check_results("anova", [smaller, larger])
     small, large = smaller.model, larger.model
-    if (
-        not _same_response(smaller, larger)
-        or small.response.description != large.response.description
-    ):
+    if not _same_response(smaller, larger):
         raise SmoothError(
-            f"anova needs the same response, family and rows, but the fits have {smaller.nobs} and "
+            f"anova needs the same response and rows, but the fits have {smaller.nobs} and "
             f"{larger.nobs} rows. Drop rows with missing values before fitting both."
         )
+    first, second = small.response, large.response
+    if first.description != second.description or not (
+        np.allclose(first.weights, second.weights) and np.allclose(first.offset, second.offset)
+    ):
+        raise SmoothError("anova needs the same family, weights and offset in both fits.")
     if extra := [name for name in small.design.predictors if name not in large.design.predictors]:
         raise SmoothError(
             f"The models are not nested: only the first has {', '.join(extra)}. "
             "Give the smaller first."
         )
     null = f"{small.formula} is enough, against {large.formula}"
-    if larger.use_t and all(term.linear for term in (*small.design.terms, *large.design.terms)):
+    linear = all(term.linear for term in (*small.design.terms, *large.design.terms))
+    if linear and not _spans(larger, smaller):
+        raise SmoothError("The models are not nested: the second cannot make the first one's fit.")
+    if linear and larger.use_t:
         rank = round(smaller.df_resid - larger.df_resid)
         if rank < 1:
             raise SmoothError("The second model must have more coefficients than the first.")
@@ -78,7 +83,7 @@ def anova(smaller: SmoothResults, larger: SmoothResults, *, seed: int | None = 0
         return TestResult(
             null, statistic, float(special.fdtrc(rank, larger.df_resid, statistic)), "F"
         )
-    return larger._hypotheses(seed).nested(small.problem(smaller.options), null)
+    return larger.analysis.hypotheses(seed).nested(small.design.terms, small.design.points, null)
 
 
 def _check_results(call: str, fits: list[SmoothResults]) -> None:
@@ -88,6 +93,12 @@ def _check_results(call: str, fits: list[SmoothResults]) -> None:
 
 def _same_response(first: SmoothResults, second: SmoothResults) -> bool:
     return np.array_equal(first.model.response.y, second.model.response.y)
+
+
+def _spans(larger: SmoothResults, smaller: SmoothResults) -> bool:
+    target = smaller.analysis.fit.predictor
+    rest = target - larger.analysis.fit.smoother.apply(target)
+    return bool(np.abs(rest).max() <= 1e-6 * target.std() + 1e-9 * np.abs(target).max())
 
 
 def _label(result: SmoothResults) -> str:

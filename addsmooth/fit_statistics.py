@@ -10,13 +10,10 @@ import numpy as np
 import pandas as pd
 
 from addsmooth.estimators.dispatch import Options
-from addsmooth.estimators.fit import Fit
-from addsmooth.estimators.links import observed_information
 from addsmooth.inference import coefficients
-from addsmooth.inference.effects import Effects
-from addsmooth.inference.uncertainty import Uncertainty, critical_value, two_sided
+from addsmooth.inference.analysis import Analysis
+from addsmooth.inference.uncertainty import critical_value, two_sided
 from addsmooth.projection.points import Array
-from addsmooth.responses import LinkResponse
 from addsmooth.runtime import single_threaded_blas
 from addsmooth.terms import INTERCEPT
 
@@ -30,9 +27,11 @@ class FitStatistics:
 
     model: SmoothModel
     options: Options
-    _fit: Fit
-    cov_type: str
-    _groups: Array | None
+    analysis: Analysis
+
+    @property
+    def cov_type(self) -> str:
+        return self.analysis.cov_type
 
     @property
     def nobs(self) -> int:
@@ -40,7 +39,7 @@ class FitStatistics:
 
     @property
     def converged(self) -> bool:
-        return self._fit.status == "converged"
+        return self.analysis.fit.status == "converged"
 
     @property
     def fittedvalues(self) -> pd.Series:
@@ -54,27 +53,28 @@ class FitStatistics:
     @property
     def resid_pearson(self) -> pd.Series:
         """Residuals in units of their standard deviation under the model."""
-        precision = self._fit.problem.sample.weights / max(self._variance, 1e-300)
+        precision = self.analysis.fit.problem.sample.weights / max(self.analysis.variance, 1e-300)
         return self._by_row(
-            np.sign(self.resid.to_numpy()) * np.abs(self._fit.residuals) * np.sqrt(precision)
+            np.sign(self.resid.to_numpy())
+            * np.abs(self.analysis.fit.residuals)
+            * np.sqrt(precision)
         )
 
     @property
     @single_threaded_blas
     def hat_matrix_diag(self) -> Array:
-        return self._fit.smoother.leverage.copy()
+        return self.analysis.fit.smoother.leverage.copy()
 
-    @cached_property
-    @single_threaded_blas
+    @property
     def hat_matrix_trace(self) -> float:
-        return sum(self._fit.smoother.traces.values())
+        return self.analysis.edf
 
     @property
     def edf(self) -> pd.Series:
         """Effective degrees of freedom by term. They sum to the trace of the hat matrix."""
-        terms, traces = self.model.design.terms, self._fit.smoother.traces
+        terms, traces = self.model.design.terms, self.analysis.fit.smoother.traces
         edf = pd.Series({term.label: traces.get(term.label, 0.0) for term in terms}, name="edf")
-        if INTERCEPT in edf and (term := self._fit.problem.multivariate):
+        if INTERCEPT in edf and (term := self.analysis.fit.problem.multivariate):
             edf[term.label] += edf[INTERCEPT] - 1  # the two share the constant
             edf[INTERCEPT] = 1.0
         return edf
@@ -95,11 +95,8 @@ class FitStatistics:
     @property
     def scale(self) -> float:
         """The error variance at weight 1, or a family's dispersion."""
-        return (
-            self._variance * self._fit.precision
-            if self.model.response.loss != "quantile"
-            else self._variance
-        )
+        precision = 1 if self.model.response.loss == "quantile" else self.analysis.fit.precision
+        return self.analysis.variance * precision
 
     @cached_property
     def deviance(self) -> float:
@@ -116,7 +113,7 @@ class FitStatistics:
 
     @property
     def rsquared_adj(self) -> float:
-        return 1 - (1 - self.rsquared) * (self.nobs - self._has_constant) / self._room
+        return 1 - (1 - self.rsquared) * (self.nobs - self._has_constant) / self.analysis.room
 
     @cached_property
     def llf(self) -> float:
@@ -137,26 +134,28 @@ class FitStatistics:
 
     @property
     def gcv(self) -> float:
-        return self.nobs * self.deviance / self._room**2
+        return self.nobs * self.deviance / self.analysis.room**2
 
     @property
     def use_t(self) -> bool:
         """As in statsmodels: t for a Gaussian model with plain errors, and otherwise normal."""
-        return self.cov_type == "nonrobust" and self.model.response.loss == "squared"
+        return self.analysis.use_t
 
     @property
     @single_threaded_blas
     def params(self) -> pd.Series:
         """The intercept and the linear coefficients. Smooth terms are centred over the data."""
-        return self._by_parameter(self._effects.parameters[1])
+        return self._by_parameter(self.analysis.effects.parameters[1])
 
     def cov_params(self) -> pd.DataFrame:
         names = self.model.exog_names
-        return pd.DataFrame(self._covariance, names, names, copy=True)
+        return pd.DataFrame(self.analysis.parameter_covariance, names, names, copy=True)
 
     @property
     def bse(self) -> pd.Series:
-        return self._by_parameter(np.sqrt(np.maximum(np.diag(self._covariance), 0)))
+        return self._by_parameter(
+            np.sqrt(np.maximum(np.diag(self.analysis.parameter_covariance), 0))
+        )
 
     @property
     def tvalues(self) -> pd.Series:
@@ -164,67 +163,40 @@ class FitStatistics:
 
     @property
     def pvalues(self) -> pd.Series:
-        df = self._uncertainty.df
+        df = self.analysis.uncertainty.df
         return self._by_parameter(two_sided(self.params.to_numpy(), self.bse.to_numpy(), df)[1])
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        reach = critical_value(alpha, self._uncertainty.df) * self.bse
+        reach = critical_value(alpha, self.analysis.uncertainty.df) * self.bse
         return pd.DataFrame({0: self.params - reach, 1: self.params + reach})
 
     def f_test(self, r_matrix: Any) -> Any:
         """Test hypotheses about `params`: text such as "a = b, c = 0", a matrix, or (R, q)."""
-        df = self.df_resid if self._groups is None else float(self._groups.max())
-        return coefficients.f_test(r_matrix, self.params, self._covariance, df)
+        df = self.df_resid if self.analysis.groups is None else float(self.analysis.groups.max())
+        return coefficients.f_test(r_matrix, self.params, self.analysis.parameter_covariance, df)
 
     def wald_test_terms(self) -> Any:
         """A joint test for each linear term, such as all the levels of a factor."""
-        terms, df = self.model.design.terms, self._uncertainty.df
-        return coefficients.test_terms(terms, self.params.to_numpy(), self._covariance, df)
+        terms, df = self.model.design.terms, self.analysis.uncertainty.df
+        return coefficients.test_terms(
+            terms, self.params.to_numpy(), self.analysis.parameter_covariance, df
+        )
 
     @property
     def _has_constant(self) -> bool:
-        return self._fit.problem.has_constant
-
-    @property
-    def _room(self) -> float:
-        return max(self.df_resid, 1e-8)
+        return self.analysis.fit.problem.has_constant
 
     @cached_property
     @single_threaded_blas
     def _mean(self) -> Array:
-        return self.model.response.mean(self._fit.predictor + self.model.response.offset)
-
-    @cached_property
-    def _variance(self) -> float:
-        """Of the working response, at weight 1."""
-        if self.model.response.known_scale:
-            return 1 / self._fit.precision
-        return float(self._fit.problem.sample.weights @ self._fit.residuals**2) / self._room
-
-    @cached_property
-    def _effects(self) -> Effects:
-        return Effects(self._fit)
-
-    @cached_property
-    def _uncertainty(self) -> Uncertainty:
-        fit, response, cov_type = self._fit, self.model.response, self.cov_type
-        if cov_type == "nonrobust" and response.loss == "quantile":
-            cov_type = "HC1"  # the weights are only an estimate of the density
-        if cov_type != "nonrobust" and isinstance(response, LinkResponse):
-            fit = observed_information(fit, response)
-        df = self._room if self.use_t else np.inf
-        return Uncertainty(fit, self._variance, self._room, cov_type, self._groups, df)
-
-    @cached_property
-    @single_threaded_blas
-    def _covariance(self) -> Array:
-        rows = self._effects.parameters[0]
-        return self._uncertainty.covariance(rows) if rows.shape[1] else np.zeros((0, 0))
+        return self.model.response.mean(self.analysis.fit.predictor + self.model.response.offset)
 
     @cached_property
     @single_threaded_blas
     def _tuning(self) -> pd.DataFrame:
-        chosen = self._fit.estimator.chosen(self._fit.problem, self._fit.tuning)
+        chosen = self.analysis.fit.estimator.chosen(
+            self.analysis.fit.problem, self.analysis.fit.tuning
+        )
         order = [term.label for term in self.model.design.terms]
         keys = sorted(chosen, key=lambda key: order.index(key[0]))
         index = pd.MultiIndex.from_tuples(keys, names=["term", "covariate"])

@@ -29,7 +29,7 @@ LINEAR_CELLS = Limit(250_000_000, "cells (rows x linear columns)", "Merge rare l
 NODES = Limit(1_000, "nodes on one axis", "Give a larger bandwidth, or let it be selected")
 WINDOWS = Limit(20_000, "windows", "Give a larger `window`, or np.inf on some axes")
 OVERLAP = Limit(729, "windows over each row", "Give `window` np.inf on all but six axes")
-WINDOW_CELLS = Limit(
+WINDOW_SYSTEMS = Limit(
     100_000_000, "cells in its windows' systems", "Give a larger `window` or `local_h`"
 )
 GRID_CELLS = Limit(20_000, "grid cells", "Use lla(), which has no grid, or a larger `h`")

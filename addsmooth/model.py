@@ -2,31 +2,29 @@
 
 from __future__ import annotations
 
-import builtins
-import copy
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms import TRANSFORMS
-from formulaic.utils.context import capture_context
 
 from addsmooth.errors import ConvergenceWarning, SeparationWarning, SmoothError, check_choice, warn
 from addsmooth.estimators.criteria import Criterion
 from addsmooth.estimators.dependence import Selector, distinct_rows
 from addsmooth.estimators.dispatch import Options, estimator_for
 from addsmooth.estimators.problem import Estimator, Problem
+from addsmooth.estimators.response import Response
 from addsmooth.formula import table
 from addsmooth.formula.checks import check_design
 from addsmooth.formula.design import Design
-from addsmooth.formula.parse import Parsed, check_names, parse
+from addsmooth.formula.parse import check_names, parse
+from addsmooth.formula.scope import callers_scope, captured, outside_columns, term_options
+from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.uncertainty import COV_TYPES
 from addsmooth.projection import Sample
 from addsmooth.projection.points import Array
-from addsmooth.responses import Response, response_for
+from addsmooth.responses import response_for
 from addsmooth.results import SmoothResults
 from addsmooth.runtime import progress_bar, single_threaded_blas
 
@@ -39,9 +37,9 @@ class SmoothModel:
     design: Design
     response: Response
     index: pd.Index  # of the rows used
-    offset_name: str | None = None
+    named: Mapping[str, str]  # the columns that gave the "weights" and the "offset", if any did
     # The caller's table and the rows used from it. They serve only to look up cluster groups.
-    source: tuple[pd.DataFrame, Array] | None = field(default=None)
+    source: tuple[pd.DataFrame, Array] | None = None
     missing: str = "drop"
 
     @classmethod
@@ -87,10 +85,11 @@ class SmoothModel:
         if not isinstance(formula, str):
             raise SmoothError(f"The formula must be a string, not {type(formula).__name__}.")
         check_choice("value of missing", missing, ("drop", "raise"))
-        scope = capture_context(context + 1 if isinstance(context, int) else context) or {}
+        scope = callers_scope(context)
         frame = table.as_frame(data)
-        dot = [name for name in frame.columns if name not in _names(weights, offset)]
-        outside = _outside_columns(formula, frame, scope)
+        named = {k: v for k, v in (("weights", weights), ("offset", offset)) if isinstance(v, str)}
+        dot = [name for name in frame.columns if name not in named.values()]
+        outside = outside_columns(formula, frame, scope)
         parsed = parse(formula, [*frame.columns, *outside], dot)
         check_names(parsed, scope)
 
@@ -106,18 +105,13 @@ class SmoothModel:
             raise SmoothError("No rows are left: all weights are 0.")
 
         columns = {name: table.subset(values, keep) for name, values in columns.items()}
-        options = [
-            {k: _option(parsed, code, scope) for k, code in c.options.items()} for c in parsed.calls
-        ]
-        design = Design(parsed, columns, _captured(parsed, scope), options)
+        design = Design(parsed, columns, captured(parsed, scope), term_options(parsed, scope))
         check_design(design)
         response = response_for(
             design.response_name, design.y, w[keep], shift[keep], family, quantile
         )
-        name = offset if isinstance(offset, str) else None
-        return cls(
-            formula, design, response, frame.index[keep].copy(), name, (frame, keep), missing
-        )
+        index = frame.index[keep].copy()
+        return cls(formula, design, response, index, named, (frame, keep), missing)
 
     @single_threaded_blas
     def fit(
@@ -163,15 +157,15 @@ class SmoothModel:
         if fit.status == "separated":
             warn(
                 f"Perfect separation: some fitted means of {self.endog_names} are at the edge of "
-                "their range, so some effects are infinite. Remove or merge the terms at fault.",
+                "their range, so some effects are infinite, or as large as the link allows. "
+                "Remove or merge the terms at fault.",
                 SeparationWarning,
             )
         elif fit.status == "unconverged":
-            warn(
-                "Reweighting did not converge. Try another link, or fewer terms.",
-                ConvergenceWarning,
-            )
-        return SmoothResults(replace(model, source=None), options, fit, cov_type, groups)
+            other = "another link" if model.response.loss == "link" else "a more central quantile"
+            warn(f"Reweighting did not converge. Try fewer terms, or {other}.", ConvergenceWarning)
+        analysis = Analysis(model.design, model.response, fit, cov_type, groups)
+        return SmoothResults(replace(model, source=None), options, analysis)
 
     def estimator(self, options: Options) -> Estimator:
         return estimator_for(self.design.terms, options, self.response.loss, self.design.rows)
@@ -230,10 +224,6 @@ class SmoothModel:
 smooth = SmoothModel.from_formula
 
 
-def _names(*given: Any) -> list[str]:
-    return [value for value in given if isinstance(value, str)]
-
-
 def _usable(columns: Mapping[str, pd.Series], missing: str) -> Array:
     """One mask for all that belongs to a row."""
     rows = len(next(iter(columns.values())))
@@ -249,38 +239,3 @@ def _usable(columns: Mapping[str, pd.Series], missing: str) -> Array:
     if missing == "raise":
         raise SmoothError(f"Values are missing in {listed}. Fill them, or use missing='drop'.")
     return complete
-
-
-def _outside_columns(formula: str, frame: pd.DataFrame, scope: Mapping[str, Any]) -> dict[str, Any]:
-    """The caller's arrays that the formula names, and that have a value for each row."""
-    named = {name for name in re.findall(r"[^\W\d]\w*", formula) if name not in frame.columns}
-    arrays = {name: scope[name] for name in sorted(named) if name in scope}
-    return {
-        name: values
-        for name, values in arrays.items()
-        if isinstance(values, np.ndarray | pd.Series) and values.shape == (len(frame),)
-    }
-
-
-def _captured(parsed: Parsed, scope: Mapping[str, Any]) -> dict[str, Any]:
-    """The caller's functions and constants that the formula uses, as they are now.
-
-    A caller's `C = 1` or `scale = 2` does not hide the function of that name.
-    """
-    code = " ".join([parsed.response, *parsed.predictors])
-    captured = {}
-    for name in parsed.outside_names & set(scope):
-        value, called = scope[name], re.search(rf"\b{name}[(.]", code)
-        hides = name in TRANSFORMS or hasattr(builtins, name)
-        if not (called and hides and (name in ("C", "I", "np") or not callable(value))):
-            captured[name] = copy.copy(value) if pd.api.types.is_list_like(value) else value
-    return captured
-
-
-def _option(parsed: Parsed, code: str, scope: Mapping[str, Any]) -> Any:
-    """Options name the caller's variables, even where a column has the same name."""
-    text = parsed.names.show(code)
-    try:
-        return eval(text, {"np": np, "inf": np.inf, **scope})
-    except Exception as error:
-        raise SmoothError(f"Cannot evaluate the option {text}: {error}") from error

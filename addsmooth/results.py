@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -14,10 +13,10 @@ from addsmooth.errors import ExtrapolationWarning, SmoothError, check_choice, wa
 from addsmooth.fit_statistics import FitStatistics
 from addsmooth.formula import table
 from addsmooth.inference import slopes
-from addsmooth.inference.hypotheses import Hypotheses
-from addsmooth.inference.partial import PartialEffects, find_effect, find_effects
+from addsmooth.inference.lookup import column_effect, find_effect, find_effects
 from addsmooth.inference.prediction import Prediction, Rows
 from addsmooth.inference.score_test import TestResult
+from addsmooth.inference.significance import significance
 from addsmooth.inference.support import Support
 from addsmooth.projection.points import Array
 from addsmooth.runtime import public_calls
@@ -61,28 +60,21 @@ class SmoothResults(FitStatistics):
     ) -> Prediction:
         """Predictions with standard errors and intervals: see `summary_frame` of the result.
 
-        `weights` are those of the new observations, relative to the fit's mean weight.
+        `weights` are those of the new observations, for their intervals. By default they come
+        from the column that weighted the fit, if `new` has it, and otherwise are the mean weight.
         """
         rows, response = self._rows(new, offset), self.model.response
-        eta = self._predictor(rows)
-        se = np.sqrt(self._uncertainty.variances(rows.points))
-        noise = None
-        if response.loss == "squared":
-            own = response.weights if new is None else 1.0
-            noise = self.scale / np.broadcast_to(
-                own if weights is None else weights, len(rows.index)
-            )
-        values = eta, se, response.mean(eta), np.abs(response.mean_slopes(eta)[0]) * se
-        predictor, predictor_se, mean, mean_se = map(rows.expand, values)
-        df = self._uncertainty.curve_df
+        eta, uncertainty = self._predictor(rows), self.analysis.uncertainty
+        se = np.sqrt(uncertainty.variances(rows.points))
+        noise = self.scale / self._new_weights(new, weights) if response.loss == "squared" else None
         return Prediction(
-            rows.index, predictor, predictor_se, mean, mean_se, noise, df, response.mean
+            rows.index, rows.expand(eta), rows.expand(se), noise, uncertainty.curve_df, response
         )
 
     def predict_terms(self, new: Any = None, *, offset: Any = None) -> pd.DataFrame:
         """A centred column for each term, and `Intercept`. Rows sum to the linear predictor."""
-        rows, effects = self._rows(new, offset), self._effects
-        level = self._fit.shift + sum(
+        rows, effects = self._rows(new, offset), self.analysis.effects
+        level = self.analysis.fit.shift + sum(
             effects.estimate(effects.mean_row(t))[0] for t in self.model.design.terms
         )
         columns = {INTERCEPT: np.full(len(rows.points), level)}
@@ -105,8 +97,9 @@ class SmoothResults(FitStatistics):
         Parameters
         ----------
         name : covariate, term label or position
-            A covariate of a multivariate term is averaged over the term's others.
-        at : values of the covariate as the formula writes it, optional
+            A covariate of a multivariate term is averaged over the term's others. A column that
+            is transformed, or in several terms, has the effect of them all, in its own units.
+        at : values of the covariate, optional
         reference : a value, optional
             Give the contrast to this value. By default the effect is centred over the data.
         derivative : bool
@@ -120,8 +113,9 @@ class SmoothResults(FitStatistics):
         >>> list(result.partial_effect("Temp", at=[90], reference=70))
         ['Temp', 'effect', 'se', 'lower', 'upper']
         """
-        effect = find_effect(self.model.design, name)
-        return self._partial.table(effect, at, reference, derivative, simultaneous, alpha)
+        design = self.model.design
+        effect = column_effect(design, name) or find_effect(design, name)
+        return self.analysis.partial.table(effect, at, reference, derivative, simultaneous, alpha)
 
     def derivatives(
         self, new: Any = None, *, offset: Any = None, which: str = "mean"
@@ -129,9 +123,9 @@ class SmoothResults(FitStatistics):
         """The slope of `predict` in each smooth argument, per unit as written (time: per day)."""
         check_choice("value of which", which, ("mean", "linear"))
         rows, response = self._rows(new, offset), self.model.response
-        found = slopes.slopes(self._fit, self.model.design, rows)
+        found = slopes.slopes(self.analysis.fit, self.model.design, rows)
         if which == "mean" and response.loss == "link":
-            factor = response.mean_slopes(self._predictor(rows))[0]
+            factor = response.mean_slopes(self.analysis.predictor(rows))[0]
             found = {name: factor * slope for name, slope in found.items()}
         return rows.frame(found)
 
@@ -155,7 +149,7 @@ class SmoothResults(FitStatistics):
         if not len(weights):
             raise SmoothError("`at` has no complete row.")
         return slopes.MarginalEffects.of(
-            self._uncertainty, design, self.model.response, rows, weights
+            self.analysis.uncertainty, design, self.model.response, rows, weights
         )
 
     def local_additivity(self, new: Any = None) -> pd.DataFrame:
@@ -165,13 +159,13 @@ class SmoothResults(FitStatistics):
         globally additive, less where it is additive only nearby. `W2` is the weight of the local
         additive fit in (2.11). `nonadditive` is the fit less its additive part.
         """
-        rows, term = self._rows(new, needs_offset=False), self._fit.problem.multivariate
+        rows, term = self._rows(new, needs_offset=False), self.analysis.fit.problem.multivariate
         if term is None:
             count = len(rows.points)
             return rows.frame(
                 {"eta": np.full(count, 2.0), "W2": np.ones(count), "nonadditive": np.zeros(count)}
             )
-        return rows.frame(self._additivity(rows.points.terms[term.label]))
+        return rows.frame(self.analysis.additivity(rows.points.terms[term.label]))
 
     def test_additivity(
         self, x: str | None = None, y: str | None = None, *, seed: int | None = 0
@@ -188,8 +182,8 @@ class SmoothResults(FitStatistics):
         if (x is None) != (y is None):
             raise SmoothError("Name two covariates to test their interaction, or none to test all.")
         if x is None or y is None:
-            return self._hypotheses(seed).additivity()
-        return self._hypotheses(seed).pair(
+            return self.analysis.hypotheses(seed).additivity()
+        return self.analysis.hypotheses(seed).pair(
             *(find_effect(self.model.design, name).name for name in (x, y))
         )
 
@@ -200,21 +194,13 @@ class SmoothResults(FitStatistics):
             raise SmoothError(
                 f"{name} is a linear term. Write it as s({name}) to test its linearity."
             )
-        return self._hypotheses(seed).linearity(list({effect.name: None for effect in effects}))
+        return self.analysis.hypotheses(seed).linearity(
+            list({effect.name: None for effect in effects})
+        )
 
     def test_significance(self, name: str | int, *, seed: int | None = 0) -> TestResult:
         """Test that a covariate, or a whole term, has no effect."""
-        linear = self.wald_test_terms().table
-        if name not in linear.index:
-            effects = find_effects(self.model.design, name)
-            if not effects[0].term.linear:
-                by = [e.term.label for e in effects if e.term.by and e.term.label == name]
-                return self._hypotheses(seed).significance(
-                    list({e.name: None for e in effects}), by
-                )
-            name = effects[0].name
-        statistic, pvalue = linear.loc[name, ["statistic", "pvalue"]]
-        return TestResult(f"{name} has no effect", float(statistic), float(pvalue), "Wald")
+        return significance(self.analysis, name, seed)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The model, its linear terms and its smooth terms, as text, HTML or LaTeX."""
@@ -297,11 +283,11 @@ class SmoothResults(FitStatistics):
             complete = np.ones(self.nobs, bool)
             return Rows(model.index, complete, model.design.columns, model.design.points, shift)
         if offset is None and needs_offset and model.response.offset.any():
-            offset = model.offset_name
+            offset = model.named.get("offset")
             if offset is None:
                 warn("The fit had an offset array, but none is given for the new rows: 0 is used.")
         rows = Rows.of(model.design, new, offset)
-        if remote := Support(self._fit.problem).remote(rows.points):
+        if remote := Support(self.analysis.fit.problem).remote(rows.points):
             count = np.any(list(remote.values()), axis=0).sum()
             warn(
                 f"{count} of the new rows lie outside the data or far from every row (in "
@@ -311,27 +297,26 @@ class SmoothResults(FitStatistics):
         return rows
 
     def _predictor(self, rows: Rows) -> Array:
-        training = rows.points is self.model.design.points
-        centred = self._fit.centred_fit if training else self._fit.read(rows.points)
-        return centred + self._fit.shift + rows.offset
+        eta = self.analysis.predictor(rows)
+        if not self.model.response.allows(eta):
+            warn(
+                f"Some predictions are outside the range of the {self.model.response.description} "
+                "model. A log or logit link keeps them inside.",
+                ExtrapolationWarning,
+            )
+        return eta
 
-    def _additivity(self, x: Array) -> dict[str, Array]:
-        fit = self._fit
-        eta, weight = fit.estimator.additivity(fit.problem, fit.tuning, x)
-        additive = np.all(eta == 2) and np.all(weight == 1)
-        rest = np.zeros(len(x)) if additive else self._effects.nonadditive(fit.problem.term, x)
-        return {"eta": eta, "W2": weight, "nonadditive": rest}
-
-    @cached_property
-    def _partial(self) -> PartialEffects:
-        return PartialEffects(self.model.design, self._effects, self._uncertainty)
-
-    def _hypotheses(self, seed: int | None) -> Hypotheses:
-        return (
-            self._default_hypotheses if seed == 0 else replace(self._default_hypotheses, seed=seed)
-        )
-
-    @cached_property
-    def _default_hypotheses(self) -> Hypotheses:
-        base = replace(self.model.problem(self.options), axes=self._fit.problem.axes)
-        return Hypotheses.of(base, self.model.response, self._groups, 0)
+    def _new_weights(self, new: Any, weights: Any) -> Array:
+        """Relative to the fit's mean weight."""
+        response, name = self.model.response, self.model.named.get("weights")
+        if new is None and weights is None:
+            return response.weights
+        frame = pd.DataFrame(index=self.model.index) if new is None else table.as_frame(new)
+        if weights is None and name in frame.columns:
+            weights = name
+        elif isinstance(weights, int | float):
+            weights = np.full(len(frame), weights)
+        values = table.row_numbers(frame, "weights", weights, response.unit)
+        if np.any(values < 0):
+            raise SmoothError(f"weights must not be negative, but one is {np.nanmin(values):g}.")
+        return np.maximum(values / response.unit, 1e-200)

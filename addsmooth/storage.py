@@ -20,12 +20,15 @@ import pandas as pd
 from addsmooth.errors import SmoothError, check_choice
 from addsmooth.estimators.dispatch import Options
 from addsmooth.estimators.fit import Working
+from addsmooth.estimators.links import LinkResponse
+from addsmooth.estimators.quantiles import QuantileResponse
 from addsmooth.formula.design import Design
 from addsmooth.formula.parse import parse
 from addsmooth.formula.safety import NUMPY, check_safe
+from addsmooth.inference.analysis import Analysis
 from addsmooth.model import SmoothModel
 from addsmooth.projection.points import Array
-from addsmooth.responses import LinkResponse, QuantileResponse, response_for
+from addsmooth.responses import FAMILIES, response_for
 from addsmooth.results import SmoothResults
 from addsmooth.runtime import single_threaded_blas, write_atomically
 
@@ -80,7 +83,7 @@ def load(path: str | PathLike[str], functions: Mapping[str, Any] | None = None) 
 
 def pack(result: SmoothResults) -> tuple[Header, dict[str, Any], dict[str, Any]]:
     """Plain data, arrays, and the caller's objects that are neither."""
-    model, fit, arrays = result.model, result._fit, dict[str, Any]()
+    model, fit, arrays = result.model, result.analysis.fit, dict[str, Any]()
     design, response = model.design, model.response
     header: Header = {
         "format": FORMAT,
@@ -93,7 +96,7 @@ def pack(result: SmoothResults) -> tuple[Header, dict[str, Any], dict[str, Any]]
         ],
         "index_names": list(model.index.names),
         "term_options": design.options,
-        "offset_name": model.offset_name,
+        "named": dict(model.named),
         "family": _describe(response.family) if isinstance(response, LinkResponse) else None,
         "quantile": response.tau if isinstance(response, QuantileResponse) else None,
         "options": asdict(result.options),
@@ -103,9 +106,9 @@ def pack(result: SmoothResults) -> tuple[Header, dict[str, Any], dict[str, Any]]
         "constants": {},
         "numpy": {},
     }
-    arrays |= {"weights": response.weights, "offset": response.offset}
-    if result._groups is not None:
-        arrays["groups"] = result._groups
+    arrays |= {"weights": response.weights * response.unit, "offset": response.offset}
+    if result.analysis.groups is not None:
+        arrays["groups"] = result.analysis.groups
     if response.loss != "squared":
         arrays["working"] = np.array(
             [fit.problem.y + fit.shift, fit.problem.sample.weights * fit.precision]
@@ -153,16 +156,15 @@ def unpack(
     levels = [_restore(entry, arrays) for entry in header["index"]]
     index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
     index.names = header["index_names"]
-    model = SmoothModel(header["formula"], design, response, index, header["offset_name"])
+    model = SmoothModel(header["formula"], design, response, index, header["named"])
 
     options = Options(**header["options"])
     z, weights = arrays["working"] if "working" in arrays else (response.y - response.offset, None)
     working = Working.of(model.problem(options), z, weights, response.known_scale)
-    fit = replace(
-        response.finish(model.estimator(options), working, header["tuning"]),
-        status=header["status"],
-    )
-    return SmoothResults(model, options, fit, header["cov_type"], arrays.get("groups"))
+    fit = response.finish(model.estimator(options), working, header["tuning"])
+    fit = replace(fit, status=header["status"])
+    analysis = Analysis(design, response, fit, header["cov_type"], arrays.get("groups"))
+    return SmoothResults(model, options, analysis)
 
 
 def _store(values: pd.Series | pd.Index, arrays: dict[str, Any]) -> Header:
@@ -207,7 +209,7 @@ def _family(saved: Header, trusted: bool) -> Any:
     from statsmodels.genmod import families
 
     link = saved["link"]
-    check_choice("family", saved["name"], ("Gaussian", "Binomial", "Poisson", "Gamma"))
+    check_choice("family", saved["name"], FAMILIES.values())
     if isinstance(link, str) or not trusted:
         check_choice("link", link, LINKS)
         link = getattr(families.links, link)(*[saved["power"]] * (link == "Power"))

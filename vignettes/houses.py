@@ -24,7 +24,7 @@ result.plot_additivity("longitude", "latitude")
 # With both sides in logs, the slope in size is an elasticity.
 
 # %%
-result.plot_partial("sqft", derivative=True)
+result.plot_partial("np.log(sqft)", derivative=True)
 
 # %% [markdown]
 # Clustering by zip code changes the errors, and the tuning then leaves whole zip codes out.

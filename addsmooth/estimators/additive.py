@@ -130,7 +130,7 @@ class AdditivePart:
     def _finer(self) -> dict[Curve, Width]:
         """More nodes for each curve that uses them up, or whose residuals show finer detail."""
         columns, finer = self.columns, dict(self.widths)
-        room = min(MOST_CELLS, len(self.problem) // 8, 2000 // len(finer))
+        room = min(MOST_CELLS, len(self.problem) // min(3 * len(finer), 8), 2000 // len(finer))
         if not any(0 < 2 * width.cells <= room for width in finer.values()):
             return finer
         penalty, rows = penalty_of(columns, self.stiffness), self.problem.thinned(20_000)
@@ -139,7 +139,7 @@ class AdditivePart:
             cells = finer[curve].cells
             if 0 < 2 * cells <= room and (
                 np.sum(1 / (1 + penalty[span])) > 0.7 * cells
-                or _misses_detail(rows, curve, residuals, room)
+                or any(_misses_detail(rows, curve, residuals, bins) for bins in (room // 3, room))
             ):
                 finer[curve] = Width(2 * cells)
         return finer

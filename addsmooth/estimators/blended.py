@@ -8,6 +8,7 @@ import numpy as np
 
 from addsmooth.estimators.additive import AdditivePart
 from addsmooth.estimators.curves import Curve, Width, curves_of
+from addsmooth.estimators.fit import partial_residuals, term_values
 from addsmooth.estimators.layouts import Layout, Tiler
 from addsmooth.estimators.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning
 from addsmooth.estimators.regions import gate_of
@@ -88,17 +89,12 @@ def pilot_fit(problem: Problem) -> tuple[Tuning, dict[str, Array]]:
     return tuning, term_values(BlendedAdditive().build(plain, tuning), problem.y)
 
 
-def term_values(smoother: Smoother, y: Array) -> dict[str, Array]:
-    coefficients, points = smoother.solve(y[:, None]), smoother.sample.points
-    return {term: smoother.read(coefficients, points.only(term))[:, 0] for term in points.terms}
-
-
 def curve_bandwidth(problem: Problem, curve: Curve, values: dict[str, Array]) -> float:
     """The textbook bandwidth for one curve, from a 1-D fit to its partial residuals."""
     if curve.given:
         return curve.given
     term, label = curve.term, curve.term.label
-    residuals = problem.y - sum(value for other, value in values.items() if other != label)
+    residuals = partial_residuals(problem.y, values, label)
     by = curve.multiplier(problem.x(term))
     rows = np.flatnonzero(by)
     x = curve.x(problem)[rows, None]

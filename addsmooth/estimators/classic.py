@@ -30,8 +30,6 @@ class SmoothBackfit(BlendedAdditive):
 
     def tune(self, problem: Problem) -> Tuning:
         curves = curves_of(problem.terms)
-        start = np.array([width.h for width in textbook_widths(problem, curves).values()])
-        free = np.array([curve.given is None for curve in curves]) & (start < np.inf)
 
         def part(rows: Problem, h: Array, nodes_per_h: float) -> AdditivePart:
             widths = (Width(h=float(value), nodes_per_h=nodes_per_h) for value in h)
@@ -41,20 +39,25 @@ class SmoothBackfit(BlendedAdditive):
             rows = replace(rows, memo={})
             return rows.score(project(part(rows, h, 3).columns, rows.sample))
 
-        if free.any():
-            start = refine(problem, score, start, free)
-        return {"curves": part(problem, start, FINE_GRID).saved, "windows": None}
+        h = additive_bandwidths(problem, score)
+        return {"curves": part(problem, h, FINE_GRID).saved, "windows": None}
 
 
-def refine(
-    problem: Problem, score: Score, start: Array, free: Array, most: int = SEARCH_ROWS
+def additive_bandwidths(
+    problem: Problem, score: Score, widening: float = 1.0, most: int = SEARCH_ROWS
 ) -> Array:
-    """Adjust 1-D bandwidths under the criterion of the whole additive fit."""
+    """Start from 1-D bandwidths times `widening`, and adjust them under the whole fit's score."""
+    curves = curves_of(problem.terms)
+    start = np.array([width.h for width in textbook_widths(problem, curves).values()])
+    free = np.array([curve.given is None for curve in curves]) & (start < np.inf)
+    if not free.any():
+        return start
+    start = np.where(free, widening * start, start)
 
     def rescaled(n: int) -> Array:
         return np.where(free, start * (len(problem) / n) ** (1 / 5), start)
 
-    order = strongest_first(problem, curves_of(problem.terms))
+    order = strongest_first(problem, curves)
     movable = order[free[order]]
     return search_bandwidths(
         problem, score, rescaled, 8 * start, 1, movable, most, len(movable) < 4
@@ -119,9 +122,8 @@ class LocalAdditive(Estimator):
         roomy = [w for w in WINDOWS if np.mean(distances <= w) * len(u) >= 6 * u.shape[1]]
         if term.window:
             widest = min(np.max(term.window / _scale(problem)[1]), 2)
-            return [(2.0, h / reach) for h in BANDWIDTHS[::-1] if 8 * h >= widest or h == 2] + [
-                (2.0, widest / 2 / reach)
-            ]
+            inside = [h for h in BANDWIDTHS[::-1] if 8 * h >= widest]
+            return [(2.0, h / reach) for h in [*inside, widest / 2]]
         if term.local_h:
             return [(w, 1.0) for w in (2.0, *roomy[::-1])]
         local = [(w, h) for w in roomy[::-1] for h in BANDWIDTHS[::-1] if w / 4 <= h <= 1.6 * w]
@@ -146,7 +148,7 @@ class LocalAdditive(Estimator):
 
 
 def _steps(problem: Problem, regions: list[Tuning], key: str) -> tuple[Array, Array, Array]:
-    """The rows in units of the kernel's sd, their regions' values, and that sd: half a box."""
+    """The rows in units of the kernel's sd (a third of a box), their regions' values, the sd."""
     centre, half = _scale(problem)
     u = (problem.thinned(SEARCH_ROWS).x(problem.term) - centre) / half
     boxes = np.array([region["box"] for region in regions])

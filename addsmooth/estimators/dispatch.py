@@ -13,7 +13,7 @@ from addsmooth.errors import SmoothError, check_choice
 from addsmooth.estimators.blended import BlendedAdditive
 from addsmooth.estimators.classic import LocalAdditive, SmoothBackfit
 from addsmooth.estimators.criteria import CRITERIA
-from addsmooth.estimators.curves import curves_of
+from addsmooth.estimators.curves import curves_of, kernel_name
 from addsmooth.estimators.joined import Joined
 from addsmooth.estimators.lecture import Backfit, HengartnerSperlich, MarginalIntegration
 from addsmooth.estimators.linear_additive import DefaultLinearAdditive, LinearAdditive
@@ -70,12 +70,9 @@ def estimator_for(terms: tuple[Term, ...], options: Options, loss: str, rows: in
     _check_pairing(terms, term, options, loss)
     _check_size(smooth, term, options, rows)
     if term is None:
-        make = LECTURE[options.method][0] if options.method in LECTURE else None
-        pilot = (
-            make(**options.method_kwds)
-            if make
-            else (SmoothBackfit if options.classic else BlendedAdditive)()
-        )
+        pilot: Estimator = SmoothBackfit() if options.classic else BlendedAdditive()
+        if options.method in LECTURE:
+            pilot = LECTURE[options.method][0](**options.method_kwds)
         return OracleStep(pilot) if options.stepped else pilot
 
     degree = int(term.kind not in ("nw", "nwa"))
@@ -115,7 +112,7 @@ def _check_pairing(terms: tuple[Term, ...], term: Term | None, options: Options,
                     "Write s(x1) + s(x2), or use the default method."
                 )
         pilots = options.method in ("marginal_integration", "hengartner_sperlich")
-        if pilots and len({(other.kernel or "epanechnikov", other.degree) for other in smooth}) > 1:
+        if pilots and len({(kernel_name(other), other.degree) for other in smooth}) > 1:
             raise SmoothError(f"{asked} has one pilot: give every s() the same kernel and degree.")
         if options.method == "marginal_integration" and not smooth[0].degree:
             raise SmoothError(f"{asked} has a local linear pilot: remove degree=0.")
@@ -137,10 +134,15 @@ def _check_pairing(terms: tuple[Term, ...], term: Term | None, options: Options,
             )
     for other in smooth:
         textbook = _is_textbook(other, options)
-        if (other.kernel or other.bounds) and not textbook and other.kind in ("s", "ladd"):
+        blended = not textbook and (other.kind in ("s", "ladd") or other.penalty == np.inf)
+        if blended and (other.kernel or other.bounds):
             raise SmoothError(
                 f"{other.label} is a blended fit, which has one kernel of its own. "
                 "Remove kernel= and bounds=, or use fit(classic=True)."
+            )
+        if len(other.window or ()) == 1 and other.window != (np.inf,) and not options.classic:
+            raise SmoothError(
+                f"{other.label} has one covariate, and so is additive. Remove window=."
             )
         if textbook and all(each.label != INTERCEPT for each in terms):
             raise SmoothError(f"{other.label} holds a constant. Keep the formula's intercept.")

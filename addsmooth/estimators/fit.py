@@ -80,3 +80,14 @@ class Working:
         # Below this variance, rounding would steer the selection.
         rounding = max(1e-12 * np.average(z**2, weights=w), (1e-15 * shift) ** 2, 1e-300)
         return cls(problem.judged(floor=1 / precision if known else rounding), shift, precision)
+
+
+def term_values(smoother: Smoother, y: Array) -> dict[str, Array]:
+    """Each term of the fit to y, at the data."""
+    coefficients, points = smoother.solve(y[:, None]), smoother.sample.points
+    return {term: smoother.read(coefficients, points.only(term))[:, 0] for term in points.terms}
+
+
+def partial_residuals(y: Array, values: dict[str, Array], *kept: str) -> Array:
+    """y less all terms but the `kept`."""
+    return np.asarray(y - sum(value for term, value in values.items() if term not in kept))

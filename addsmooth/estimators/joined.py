@@ -9,9 +9,11 @@ import numpy as np
 from addsmooth.estimators.additive import AdditivePart, Saved
 from addsmooth.estimators.blended import BlendedAdditive, pilot_fit, textbook_widths
 from addsmooth.estimators.curves import curves_of
+from addsmooth.estimators.fit import partial_residuals
 from addsmooth.estimators.problem import Chosen, Estimator, Problem, Tuning
 from addsmooth.projection import Smoother, profile
 from addsmooth.projection.points import Array
+from addsmooth.terms import INTERCEPT
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Joined(Estimator):
         y, saved = problem.y, []
         if problem.others:
             pilot, values = pilot_fit(problem)
-            y = y - sum(values[term.label] for term in problem.others)
+            y = partial_residuals(y, values, problem.term.label, INTERCEPT)
             rest = _rest(problem)
             selected = AdditivePart.restore(rest, pilot["curves"]).saved
             curves = curves_of(rest.terms)
@@ -33,12 +35,8 @@ class Joined(Estimator):
                 problem, [c for c in curves if self.classic or not c.term.degree]
             )
             plain = AdditivePart.of(rest, {c: textbook.get(c, c.default_width(10)) for c in curves})
-            saved = [
-                old if width.h is None else new
-                for old, new, width in zip(
-                    selected, plain.saved, plain.widths.values(), strict=True
-                )
-            ]
+            both = zip(selected, plain.saved, plain.widths.values(), strict=True)
+            saved = [old if width.h is None else new for old, new, width in both]
         return self.core.tune(alone(problem, y)) | {"others": saved}
 
     def build(self, problem: Problem, tuning: Tuning) -> Smoother:

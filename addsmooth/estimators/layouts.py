@@ -17,8 +17,8 @@ from addsmooth.projection.windows import Lattice, Tiling
 from addsmooth.terms import Term
 
 WINDOW_CELLS = (0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 26, 32, 40, 50, 64)  # 0: no window
-ABSENT, LINE = -1, 0
-LOCAL_CELLS = (ABSENT, LINE, 2, 3, 5, 8, 12, 18)
+LOCAL_CELLS = (0, 0, 2, 3, 5, 8, 12, 18)
+ABSENT, LINE = 0, 1  # the first two steps of LOCAL_CELLS; the others are curves
 SHRINK, SHRINK_STEP = 0.3, 4.0  # the windows' pull towards the global fit, in observations
 
 
@@ -31,7 +31,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def additive(cls, p: int) -> Layout:
-        return cls((0,) * p, (0,) * p)
+        return cls((0,) * p, (ABSENT,) * p)
 
     @property
     def windowed(self) -> list[int]:
@@ -57,8 +57,8 @@ class Layout(NamedTuple):
         for j in self.windowed:
             layout = layout.with_windows([j], max(self.windows[j] + steps, 1))
         for j, step in enumerate(self.local):
-            if step > 1:
-                layout = layout.with_local([j], max(step + int(steps / 2), 1))
+            if step > LINE:
+                layout = layout.with_local([j], max(step + int(steps / 2), LINE))
         return layout
 
 
@@ -80,33 +80,33 @@ class Tiler:
         lattice = Lattice({j: self._windows(j, layout.windows[j]) for j in layout.windowed})
         straight, curved = {}, {}
         for j in layout.active:
-            cells = LOCAL_CELLS[layout.local[j]]
+            step = layout.local[j]
             if self.term.local_h and self.term.local_h[j] < np.inf:
                 curved[j] = BlendedLines(*self._even(j, self.term.local_h[j], 2))
-            elif self.term.local_h or cells == LINE:
+            elif self.term.local_h or step == LINE:
                 straight[j] = self.problem.axis(self.term, j)
-            elif cells != ABSENT:
-                curved[j] = self._lines(j, cells)
+            elif step != ABSENT:
+                curved[j] = self._lines(j, LOCAL_CELLS[step])
         return Tiling(lattice, straight, curved, SHRINK * SHRINK_STEP**layout.shrink)
 
     def half_widths(self, layout: Layout, j: int) -> tuple[float, float]:
         """One covariate's window, and its bandwidth inside, in data units."""
         axis, term = self.problem.axis(self.term, j), self.term
         window = term.window[j] if term.window else axis.half_width(WINDOW_CELLS[layout.windows[j]])
-        cells = max(LOCAL_CELLS[layout.local[j]], 0)
+        cells = LOCAL_CELLS[layout.local[j]]
         return window, term.local_h[j] if term.local_h else axis.half_width(cells)
 
     def given(self) -> Layout:
         """The layout of a given `window`, with a line in every covariate."""
         p = len(self.term.covariates)
         windowed = [j for j, width in enumerate(self.term.window or ()) if width < np.inf]
-        layout = Layout.additive(p).with_windows(windowed, 1).with_local(range(p), 1)
+        layout = Layout.additive(p).with_windows(windowed, 1).with_local(range(p), LINE)
         if not windowed or p == 1:
             return Layout.additive(p)
         tiling, where = self(layout), self.term.label
         limits.OVERLAP.check(tiling.lattice.overlap, where)
         limits.WINDOWS.check(tiling.lattice.size, where)
-        limits.WINDOW_CELLS.check(tiling.lattice.size * tiling.order**2, where)
+        limits.WINDOW_SYSTEMS.check(tiling.lattice.size * tiling.order**2, where)
         return layout
 
     def _windows(self, j: int, step: int) -> tuple[Axis, int]:

@@ -9,11 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from addsmooth.estimators.blended import textbook_widths
-from addsmooth.estimators.classic import refine
+from addsmooth.estimators.classic import additive_bandwidths
 from addsmooth.estimators.curves import curves_of, kernel_name, kernel_of
 from addsmooth.estimators.joined import join
-from addsmooth.estimators.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning, spread
+from addsmooth.estimators.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning, even_rows
 from addsmooth.estimators.textbook import seminorm
 from addsmooth.projection import Full, Sample, Seminorm, Smoother
 from addsmooth.projection.axis import Axis
@@ -24,7 +23,7 @@ from addsmooth.projection.pointwise import STEADY, WILD, Local
 from addsmooth.projection.project import local_fit
 from addsmooth.terms import INTERCEPT, Term
 
-EXACT_ROWS = 300  # beyond, curves are interpolated between nodes
+EXACT_ROWS, NODES_PER_H = 300, 12  # beyond so many rows, curves are interpolated between nodes
 Weights = Callable[[Array], Array]  # (points, 1) values of a covariate -> (points, rows) weights
 
 
@@ -54,7 +53,7 @@ def tabulate(
     """A curve from its weights: exact (`per_h` None) on small data, else through nodes."""
     if per_h is None and len(problem) <= EXACT_ROWS:
         return Piece(weights, np.eye(len(problem)))
-    nodes = curve_nodes(problem.x(term)[:, 0], kernel_of(term).reach(h), per_h or 12)
+    nodes = curve_nodes(problem.x(term)[:, 0], kernel_of(term).reach(h), per_h or NODES_PER_H)
     return Piece(Interpolation(nodes), weights(nodes[:, None]))
 
 
@@ -73,16 +72,10 @@ class LectureMethod(Estimator):
         """The intercept and the curves, for a problem without linear terms."""
 
     def tune(self, problem: Problem) -> Tuning:
-        curves = curves_of(problem.terms)
-        h = np.array([width.h for width in textbook_widths(problem, curves).values()])
-        free = np.array([curve.given is None for curve in curves]) & (h < np.inf)
-
         def score(rows: Problem, h: Array) -> float:
             return rows.score(self.build(rows, {"h": h}, per_h=3))
 
-        if free.any():
-            h = refine(problem, score, np.where(free, self.widening * h, h), free, self.search_rows)
-        return {"h": h.tolist()}
+        return {"h": additive_bandwidths(problem, score, self.widening, self.search_rows).tolist()}
 
     def build(self, problem: Problem, tuning: Tuning, per_h: float | None = None) -> Smoother:
         base = Expansion(problem.sample, self.pieces(problem, np.array(tuning["h"]), per_h))
@@ -110,7 +103,7 @@ class Backfit(LectureMethod):
 
     def pieces(self, problem: Problem, h: Array, per_h: float | None) -> dict[str, Piece]:
         terms, mean = smooth_terms(problem), problem.sample.weights / len(problem)
-        per_h = per_h or (None if len(terms) * len(problem) <= 2000 else 12)
+        per_h = per_h or (None if len(terms) * len(problem) <= 2000 else NODES_PER_H)
         curves = [
             centred(
                 problem, t, tabulate(problem, t, h_j, curve_fit(problem, t, h_j).weights, per_h)
@@ -145,7 +138,7 @@ class MarginalIntegration(LectureMethod):
         (x,), tolerated = sample.points.terms.values(), WILD if terms[0].h else STEADY
         norm = Seminorm(sample, h, kernel_name(terms[0]), tolerated=tolerated)
         most = 60 if per_h else max(4_000_000 // len(x), 100)
-        rows = spread(sample, x[:, 0], most)
+        rows = even_rows(sample, x[:, 0], most)
         others, shares = x[rows], sample.weights[rows] / sample.weights[rows].sum()
 
         def average(pilot: Local, at: Array) -> Array:

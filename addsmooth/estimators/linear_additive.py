@@ -8,7 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from addsmooth.estimators.blended import DF_COST, BlendedAdditive, term_values
+from addsmooth.estimators.blended import DF_COST, BlendedAdditive
+from addsmooth.estimators.fit import partial_residuals, term_values
 from addsmooth.estimators.joined import Joined, alone
 from addsmooth.estimators.problem import Chosen, Estimator, Problem, Tuning, by_covariate
 from addsmooth.estimators.textbook import SEARCH_ROWS, seminorm, spreads
@@ -18,9 +19,12 @@ from addsmooth.projection.mix import Mix
 from addsmooth.projection.points import Array, row_dots, stacked
 from addsmooth.projection.pointwise import Local
 from addsmooth.projection.project import local_fit
+from addsmooth.terms import INTERCEPT
 
 MARGIN = 4.0  # what a finite λ must gain in the default mode, as it makes the fit pointwise
-Trial = Callable[[float], tuple[Array, Array]]  # λ -> fitted values and leverages
+Assessed = tuple[Array, Array]  # fitted values and leverages
+Trial = Callable[[float], Assessed]  # of a λ
+Trials = Callable[[Local], tuple[Trial, float]]  # of a local fit, with the λ that weighs it evenly
 
 
 @dataclass(frozen=True)
@@ -45,20 +49,20 @@ class LinearAdditive(Estimator):
         if term.h and term.penalty:
             return tuning | {"h": list(term.h), "penalty": term.penalty}
         eta, rate = self._eta(rows, tuning, rows.x(term)), -1 / (4 + len(term.covariates))
-        trial_of, (fitted, leverage) = _trials(
-            rows, self.pilot.build(rows, tuning), self.degree, eta
-        )
+        pilot = self.pilot.build(rows, tuning)
+        if self.degree == 1 and isinstance(pilot, Boxes):
+            assessed, trials = _plane_trials(rows, pilot, eta)
+        else:
+            assessed, trials = _level_trials(rows, pilot, eta)
 
         def score(fitted: Array, leverage: Array) -> float:
             return rows.criterion.from_rows(rows.y - fitted, leverage, rows.sample.weights)
 
-        candidates = (
-            [] if term.penalty else [(score(fitted, leverage) - self.margin, term.h, np.inf)]
-        )
+        candidates = [] if term.penalty else [(score(*assessed) - self.margin, term.h, np.inf)]
         thumb = spreads(rows, term)[0]
         for h in [np.array(term.h)] if term.h else np.outer(self.scales, thumb * len(rows) ** rate):
             rows.tick()
-            trial, even = trial_of(local_fit(Full(self.degree), seminorm(rows, term, h)))
+            trial, even = trials(local_fit(Full(self.degree), seminorm(rows, term, h)))
             h = h if term.h else h * (len(problem) / len(rows)) ** rate
             for penalty in [term.penalty] if term.penalty else even * 3.0 ** np.arange(-2, 4):
                 candidates.append((score(*trial(penalty)), tuple(h.tolist()), float(penalty)))
@@ -91,28 +95,26 @@ class LinearAdditive(Estimator):
         return self.pilot.additivity(problem, tuning, x)[0]
 
 
-def _trials(
-    problem: Problem, pilot: Smoother, degree: int, eta: Array
-) -> tuple[Callable[[Local], tuple[Trial, float]], tuple[Array, Array]]:
-    """Candidates share one pass over the pilot, and each bandwidth one pass over the rows.
-
-    Returns the pilot's own fit, and for any local fit its trial and the λ that weighs the two
-    evenly.
-    """
+def _level_trials(problem: Problem, pilot: Smoother, eta: Array) -> tuple[Assessed, Trials]:
+    """The pilot's fit, and (2.12) at the data for any h and λ, from one pass for each h."""
     x, y = problem.x(problem.term), problem.y
-    if degree == 0 or not isinstance(pilot, Boxes):
-        fitted, leverage = pilot.assess(y)
+    fitted, leverage = pilot.assess(y)
 
-        def level_trial(local: Local) -> tuple[Trial, float]:
-            (own, hat), precision = local.assess(y), local.precision(x)
+    def trials(local: Local) -> tuple[Trial, float]:
+        (own, hat), precision = local.assess(y), local.precision(x)
 
-            def trial(penalty: float) -> tuple[Array, Array]:
-                share = precision / (precision + penalty * eta)
-                return fitted + share * (own - fitted), leverage + share * (hat - leverage)
+        def trial(penalty: float) -> Assessed:
+            share = precision / (precision + penalty * eta)
+            return fitted + share * (own - fitted), leverage + share * (hat - leverage)
 
-            return trial, float(np.mean(precision / eta)) + 1e-12
+        return trial, float(np.mean(precision / eta)) + 1e-12
 
-        return level_trial, (fitted, leverage)
+    return (fitted, leverage), trials
+
+
+def _plane_trials(problem: Problem, pilot: Boxes, eta: Array) -> tuple[Assessed, Trials]:
+    """The same for (2.10): what `Connected` gives, with its sums kept from one λ to the next."""
+    x, y = problem.x(problem.term), problem.y
 
     def pilot_planes(part: slice) -> Array:
         planes = pilot.planes(x[part])[0]
@@ -121,7 +123,7 @@ def _trials(
     planes, own_weights = np.hsplit(stacked(pilot_planes, len(y), pilot.work), 2)
     pull = eta[:, None, None] * stacked(lambda k: window_moments(pilot, x[k]), len(y), pilot.work)
 
-    def plane_trial(local: Local) -> tuple[Trial, float]:
+    def trials(local: Local) -> tuple[Trial, float]:
         def sums(part: slice) -> Array:
             kernel = local.density * local.kernels(x[part])
             targets = local.designs.sums(kernel * y, x[part])[:, None]
@@ -129,7 +131,7 @@ def _trials(
 
         targets, moments = np.split(stacked(sums, len(y), local.work), [1], axis=1)
 
-        def trial(penalty: float) -> tuple[Array, Array]:
+        def trial(penalty: float) -> Assessed:
             gains = connect(moments, penalty * pull)[:, 0]
             shares = penalty * np.einsum("ka,kab->kb", gains, pull)
             own = local.density * problem.sample.weights * gains[:, 0]
@@ -138,7 +140,7 @@ def _trials(
 
         return trial, float(np.median(moments[:, 0, 0] / pull[:, 0, 0]))
 
-    return plane_trial, (planes[:, 0], own_weights[:, 0])
+    return (planes[:, 0], own_weights[:, 0]), trials
 
 
 class DefaultLinearAdditive(Estimator):
@@ -152,12 +154,13 @@ class DefaultLinearAdditive(Estimator):
         term, tuning = problem.term, self.pilot.tune(problem)
         tuning["others"] = [curve for curve in tuning["curves"] if curve["term"] != term.label]
         small = len(problem) <= SEARCH_ROWS // 2 and len(term.covariates) <= 4
-        if term.penalty == np.inf or not (small or term.h or term.penalty):
+        joinable = problem.terms[0].label == INTERCEPT  # `join` hands the intercept to the term
+        if term.penalty == np.inf or not ((small and joinable) or term.h or term.penalty):
             return tuning | {"h": term.h and list(term.h), "penalty": np.inf}
         y = problem.y
         if problem.others:
             values = term_values(self.pilot.build(problem, tuning), y)
-            y = y - sum(values[other.label] for other in problem.others)
+            y = partial_residuals(y, values, term.label, INTERCEPT)
         return self.mixed.complete(alone(problem, y).judged(df_cost=DF_COST), tuning)
 
     def build(self, problem: Problem, tuning: Tuning) -> Smoother:

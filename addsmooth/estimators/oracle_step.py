@@ -8,9 +8,10 @@ from functools import cache, partial
 import numpy as np
 from scipy.interpolate import BSpline
 
-from addsmooth.estimators.blended import curve_bandwidth, term_values
+from addsmooth.estimators.blended import curve_bandwidth
 from addsmooth.estimators.curves import curves_of, linear_blocks
-from addsmooth.estimators.lecture import curve_fit, smooth_terms, tabulate
+from addsmooth.estimators.fit import term_values
+from addsmooth.estimators.lecture import NODES_PER_H, curve_fit, smooth_terms, tabulate
 from addsmooth.estimators.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning
 from addsmooth.estimators.screening import strongest_first
 from addsmooth.estimators.search import descend
@@ -19,8 +20,6 @@ from addsmooth.projection.axis import Axis
 from addsmooth.projection.expansion import Expansion, Piece
 from addsmooth.projection.points import Array
 from addsmooth.terms import Term
-
-NODES_PER_H = 12
 
 
 @dataclass(frozen=True)

@@ -57,8 +57,19 @@ class Problem:
         return [term for term in self.terms if not term.multivariate and term.label != INTERCEPT]
 
     @property
+    def constant_term(self) -> Term | None:
+        """The intercept, or a factor that has a column for every level."""
+        linear = (term for term in self.terms if term.linear)
+        return next((t for t in linear if t.label == INTERCEPT or _sums_to_one(self.x(t))), None)
+
+    @property
     def has_constant(self) -> bool:
-        return any(term.label == INTERCEPT or not term.linear for term in self.terms)
+        return not self.parametric or self.constant_term is not None
+
+    @property
+    def unweighted(self) -> Problem:
+        """Under the user's weights, and not those of a reweighting step."""
+        return self.origin or self
 
     @property
     def parametric(self) -> bool:
@@ -71,6 +82,11 @@ class Problem:
         if (term.label, covariate) not in self.axes:
             self.axes[term.label, covariate] = Axis.warped(self.x(term)[:, covariate])
         return self.axes[term.label, covariate]
+
+    def shapes(self, term: Term, covariate: int, count: int) -> Array:
+        """Orthonormal polynomials of degrees 1 to `count` on a covariate's warped axis."""
+        axis, x = self.axis(term, covariate), self.x(term)[:, covariate]
+        return self.remember(("shapes", term, covariate, count), lambda: axis.shapes(x, count))
 
     def remember(self, key: object, make: Callable[[], T]) -> T:
         """Share a pass over the rows between the search and the final fit."""
@@ -88,7 +104,7 @@ class Problem:
 
     def reweighted(self, y: Array, weights: Array) -> Problem:
         sample = Sample.of(self.sample.points, weights)
-        return replace(self, sample=sample, y=y, origin=self.origin or self, memo={})
+        return replace(self, sample=sample, y=y, origin=self.unweighted, memo={})
 
     def with_terms(self, terms: Iterable[Term], y: Array | None = None) -> Problem:
         terms = tuple(terms)
@@ -109,7 +125,9 @@ class Problem:
     def thinned(self, most: int) -> Problem:
         if len(self) <= most:
             return self
-        return self.derived(("thinned", most), lambda: self.take(spread(self.sample, self.y, most)))
+        return self.derived(
+            ("thinned", most), lambda: self.take(even_rows(self.sample, self.y, most))
+        )
 
     def score(self, smoother: Smoother) -> float:
         self.tick()
@@ -117,13 +135,17 @@ class Problem:
         return self.criterion.from_rows(self.y - fitted, leverage, self.sample.weights)
 
 
+def _sums_to_one(x: Array) -> bool:
+    return bool(np.all(x.sum(axis=1) == 1))
+
+
 def fingerprint(sample: Sample) -> Array:
     """A number for each row that depends on its covariates, but not on their units or order."""
     total = np.zeros(len(sample))
     for x in sample.points.terms.values():
         for column in x.T:
-            if (spread := column.std()) > 0:
-                z = (column - column.mean()) / spread
+            if (sd := column.std()) > 0:
+                z = (column - column.mean()) / sd
                 total += z * (1 + np.mean(np.abs(z))) ** 4
     return total
 
@@ -135,7 +157,7 @@ def canonical_order(sample: Sample, y: Array) -> Array:
     return np.lexsort([fingerprint(sample), y]) if tied else order
 
 
-def spread(sample: Sample, y: Array, most: int) -> Array:
+def even_rows(sample: Sample, y: Array, most: int) -> Array:
     """At most so many rows, evenly spread over the canonical order."""
     size = min(most, len(y))
     return canonical_order(sample, y)[((np.arange(size) + 0.5) * len(y) / size).astype(int)]

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
-from addsmooth.estimators.blended import BlendedAdditive, term_values
+from addsmooth.estimators.blended import BlendedAdditive
 from addsmooth.estimators.dependence import Selector
-from addsmooth.estimators.fit import Fit, Working
-from addsmooth.estimators.lecture import curve_fit, curve_nodes, smooth_terms
-from addsmooth.estimators.oracle_step import NODES_PER_H, OracleStep
-from addsmooth.estimators.problem import Estimator, Problem
+from addsmooth.estimators.fit import Fit, Working, partial_residuals, term_values
+from addsmooth.estimators.lecture import NODES_PER_H, curve_fit, curve_nodes, smooth_terms
+from addsmooth.estimators.oracle_step import OracleStep
+from addsmooth.estimators.problem import Estimator, Problem, Tuning
+from addsmooth.estimators.response import Reweighted
 from addsmooth.projection import Smoother
 from addsmooth.projection.expansion import Expansion
 from addsmooth.projection.points import Array
@@ -22,9 +23,41 @@ from addsmooth.projection.pointwise import Local
 ROUNDS = 3
 
 
-def quantile_scoring(
-    estimator: Estimator, base: Problem, y: Array, tau: float, select: Selector
-) -> Fit:
+@dataclass(frozen=True, eq=False)
+class QuantileResponse(Reweighted):
+    tau: float
+
+    loss = "quantile"
+
+    @property
+    def description(self) -> str:
+        return f"Quantile {self.tau:g}"
+
+    def _converge(self, estimator: Estimator, base: Problem, select: Selector) -> Fit:
+        return _scoring(estimator, base, self.y - self.offset, self.tau, select)
+
+    def finish(self, estimator: Estimator, working: Working, tuning: Tuning) -> Fit:
+        fit = Fit.of(estimator, working, tuning)
+        stepped = isinstance(estimator, OracleStep)
+        return _local_step(fit, self.y - self.offset, self.tau) if stepped else fit
+
+    def deviance(self, mean: Array) -> float:
+        """Twice the check loss."""
+        return float(2 * self.weights @ ((self.y - mean) * (self.tau - (self.y < mean))))
+
+    def null_deviance(self, constant: bool) -> float:
+        z = self.y - self.offset
+        level = np.quantile(z, self.tau, weights=self.weights, method="inverted_cdf")
+        return self.deviance(self.offset + level)
+
+    def loglike(self, mean: Array, scale: float) -> float:
+        """Of the asymmetric Laplace distribution."""
+        n = len(self.y)
+        loss = max(self.deviance(mean) / 2 / n, 1e-300)
+        return float(n * (np.log(self.tau * (1 - self.tau) / loss) - 1))
+
+
+def _scoring(estimator: Estimator, base: Problem, y: Array, tau: float, select: Selector) -> Fit:
     """Minimise the check loss, smoothed by a narrow Gaussian kernel.
 
     Each round weighs rows by the errors' density at the quantile, which makes the projection of
@@ -40,9 +73,9 @@ def quantile_scoring(
     if np.abs(y - eta).max() <= 1e-9 * np.ptp(y):  # an exact fit is every quantile
         return fit
     for _ in range(ROUNDS):
-        spread = _spread(base, y - eta, replace(select, fixed=None))
-        blur = spread * 0.5 * n ** (-1 / 3)
-        density = _density((y - eta) / spread, tau) / spread
+        scale = _error_scale(base, y, y - eta, replace(select, fixed=None))
+        blur = scale * 0.5 * n ** (-1 / 3)
+        density = _density((y - eta) / scale, tau) / scale
 
         def pseudo(eta: Array, blur: Array = blur, density: Array = density) -> Array:
             return np.asarray(eta + (tau - special.ndtr((eta - y) / blur)) / density)
@@ -50,7 +83,7 @@ def quantile_scoring(
         working = Working.of(base, pseudo(eta), w * density)
         tuning = select(estimator, working.problem)
         smoother = estimator.build(working.problem, tuning)
-        z, settled = _settle(smoother, pseudo, pseudo(eta), working.shift, 1e-4 * np.median(spread))
+        z, settled = _settle(smoother, pseudo, pseudo(eta), working.shift, 1e-4 * np.median(scale))
         fit = Fit.of(estimator, Working.of(base, z, w * density), tuning)
         eta = fit.predictor
     return fit if settled else replace(fit, status="unconverged")
@@ -68,20 +101,20 @@ def _settle(
         if np.sqrt(np.mean(w * move**2)) < tolerance:
             return target, True
         if previous is not None:
-            change, eta_change = previous[0] - (target - z), previous[1]
-            curvature = (w * change) @ eta_change
-            length = (
-                np.clip((w * previous[2]) @ eta_change / curvature, 0.01, 3) if curvature > 0 else 1
-            )
+            last_gap, eta_step, z_step = previous
+            curvature = (w * (last_gap - (target - z))) @ eta_step
+            length = np.clip((w * z_step) @ eta_step / curvature, 0.01, 3) if curvature > 0 else 1
         previous = target - z, length * move, length * (target - z)
         z, eta = z + length * (target - z), eta + length * move
     return z, False
 
 
-def _spread(base: Problem, residuals: Array, select: Selector) -> Array:
+def _error_scale(base: Problem, y: Array, residuals: Array, select: Selector) -> Array:
     """How the size of the errors varies with the covariates."""
     size = np.abs(residuals - np.median(residuals))
-    typical = np.median(size[size > 0])
+    # Where most responses tie at the quantile, the scale comes from the other values.
+    typical = max(np.median(size), 0.1 * np.median(size[np.unique(y, return_index=True)[1]]))
+    typical = typical or size.mean()
     terms = [replace(term, h=None, degree=1) for term in base.terms]
     working = Working.of(base.with_terms(terms), np.log(size / typical + 0.3))
     estimator = BlendedAdditive()
@@ -100,7 +133,7 @@ def _density(standardised: Array, tau: float) -> float:
     )
 
 
-def local_quantile_step(fit: Fit, y: Array, tau: float) -> Fit:
+def _local_step(fit: Fit, y: Array, tau: float) -> Fit:
     """Horowitz and Lee's (2005) second step: a local linear quantile fit for each component.
 
     It replaces the node values of the fit's least-squares step, which remains its linearisation.
@@ -109,8 +142,8 @@ def local_quantile_step(fit: Fit, y: Array, tau: float) -> Fit:
     problem, coefficients = fit.problem, fit.coefficients.copy()
     values = term_values(fit.estimator.pilot.build(problem, fit.tuning["pilot"]), problem.y)
     for term, h in zip(smooth_terms(problem), fit.tuning["h"], strict=True):
-        partial = y - fit.shift - sum(v for label, v in values.items() if label != term.label)
-        local = curve_fit(problem.origin or problem, term, h)
+        partial = partial_residuals(y - fit.shift, values, term.label)
+        local = curve_fit(problem.unweighted, term, h)
         nodes = curve_nodes(local.x[:, 0], local.kernel.reach(h), NODES_PER_H)[:, None]
         levels = coefficients[fit.smoother.spans[term.label], 0]
         levels[:] = _local_quantiles(local, nodes, partial, tau, levels)

@@ -11,7 +11,7 @@ from scipy import special
 from addsmooth.estimators.layouts import Tiler
 from addsmooth.estimators.problem import Tuning
 from addsmooth.estimators.tables import Table
-from addsmooth.projection.points import Array
+from addsmooth.projection.points import Array, row_products
 from addsmooth.projection.windows import Lattice
 
 OWN_WEIGHT, WHOLE_WEIGHT = 2.0, 0.15  # of a region's own loss, and of the overall criterion
@@ -30,10 +30,11 @@ def regional_shares(
     """
     lattice, x = _regions(tiler, covariates), table.sample.points.terms[tiler.term.label]
     sd = KERNEL_SD[len(covariates)]
-    near = np.ones((len(x), 1))
-    for j, (axis, cells) in lattice.axes.items():
-        along = np.exp(-0.5 * ((axis(x[:, j])[:, None] - np.linspace(0, 1, cells + 1)) / sd) ** 2)
-        near = (near[:, :, None] * along[:, None, :]).reshape(len(x), -1)
+    offsets = (
+        axis(x[:, j])[:, None] - np.linspace(0, 1, cells + 1)
+        for j, (axis, cells) in lattice.axes.items()
+    )
+    near = row_products([np.exp(-0.5 * (along / sd) ** 2) for along in offsets])
     mass = table.sample.weights @ near / table.sample.weights.sum()
     # Every region counts the same number of rows, wherever it lies.
     near *= np.minimum(2 / 3 / (len(covariates) + 2) / (mass + 1e-12), 3)

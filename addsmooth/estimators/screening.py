@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from addsmooth.estimators.curves import Curve, curves_of
+from addsmooth.estimators.curves import Curve
 from addsmooth.estimators.problem import Problem
 from addsmooth.projection.points import Array
 
@@ -18,7 +18,8 @@ def strongest_first(problem: Problem, curves: Sequence[Curve]) -> Array:
     """The curves' positions by how much of y each explains: an order free of the formula's."""
     rows = problem.thinned(20_000)
     explained = [
-        np.square((rows.sample.weights * rows.y) @ _shapes(rows, curve)).sum() for curve in curves
+        np.square((rows.sample.weights * rows.y) @ rows.shapes(c.term, c.covariate, DEGREE)).sum()
+        for c in curves
     ]
     return np.argsort(-np.array(explained), kind="stable")
 
@@ -28,16 +29,11 @@ def pair_evidence(problem: Problem, residuals: Array) -> tuple[Array, Array]:
 
     Returns a chi-squared statistic, and the smallest p-value over the degrees.
     """
-    curves, scores = curves_of((problem.term,)), problem.sample.weights * residuals
-    p, shapes = len(curves), np.hstack([_shapes(problem, curve) for curve in curves])
+    p, scores = len(problem.term.covariates), problem.sample.weights * residuals
+    shapes = np.hstack([problem.shapes(problem.term, j, DEGREE) for j in range(p)])
     variance = max(np.mean(scores**2), problem.criterion.floor) * problem.criterion.inflation
     squares = (shapes.T @ (scores[:, None] * shapes)) ** 2 / (shapes.T**2 @ shapes**2 + 1e-9)
     squares = squares.reshape(p, DEGREE, p, DEGREE) * (1 - np.eye(p))[:, None, :, None] / variance
     sums = [squares[:, :k, :, :k].sum(axis=(1, 3)) for k in range(1, DEGREE + 1)]
     chance = np.min([special.chdtrc(k * k, total) for k, total in enumerate(sums, 1)], axis=0)
     return sums[-1] + sums[-1].T, np.minimum(chance, chance.T)
-
-
-def _shapes(problem: Problem, curve: Curve) -> Array:
-    axis = problem.axis(curve.term, curve.covariate)
-    return problem.remember(("shapes", curve), lambda: axis.shapes(curve.x(problem), DEGREE))

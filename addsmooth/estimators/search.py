@@ -17,21 +17,16 @@ def descend(
     start: K,
     moves: Sequence[Callable[[K], Iterable[K]]],
     tolerance: float = 0.0,
-    sweeps: int = 1,
 ) -> K:
     """Repeat each kind of move while it gains more than `tolerance`. `score` should be cached."""
     best = start
-    for _ in range(sweeps):
-        before = best
-        for move in moves:
-            while True:
-                bar = score(best) - tolerance
-                better = next((key for key in move(best) if score(key) < bar), None)
-                if better is None:
-                    break
-                best = better
-        if best == before:
-            break
+    for move in moves:
+        while True:
+            bar = score(best) - tolerance
+            better = next((key for key in move(best) if score(key) < bar), None)
+            if better is None:
+                break
+            best = better
     return best
 
 

@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from addsmooth.estimators.additive import AdditivePart
-from addsmooth.estimators.problem import Problem, spread
+from addsmooth.estimators.problem import Problem, even_rows
 from addsmooth.estimators.stiffness import Moments
 from addsmooth.projection.points import Array, Sample
 from addsmooth.projection.pooling import Pool
 from addsmooth.projection.windows import Windows
 from addsmooth.terms import Term
 
-EXACT_ROWS = 20_000  # up to here the final fit pools nothing
+UNPOOLED_ROWS = 20_000  # up to here the final fit pools nothing
 POOLED_AXES = 4
 
 
 def pool_bins(n: int, axes: int) -> int:
     """Bins per axis for the final fit of n rows, or 0 where rows are not pooled."""
-    if n <= EXACT_ROWS or axes > POOLED_AXES:
+    if n <= UNPOOLED_ROWS or axes > POOLED_AXES:
         return 0
     return round(float(np.clip(n / 16, max(6**axes * 8, 4096), 13_824)) ** (1 / axes))
 
@@ -55,7 +55,7 @@ class Table:
             totals = np.hstack([pool.column_totals(columns), pool.totals(problem.y[:, None])])
             means = totals / pool.table.weights[:, None]
             return cls(pool.table, means, part.moments(columns).once, len(problem), bins)
-        rows = problem.thinned(EXACT_ROWS)
+        rows = problem.thinned(UNPOOLED_ROWS)
         matrix = np.column_stack([columns.matrix(rows.sample.points), rows.y])
         return cls._unpooled(
             Sample(rows.sample.points.only(term.label), rows.sample.weights), matrix
@@ -70,7 +70,7 @@ class Table:
         if len(self.sample) <= 1.5 * size:
             return self
         if len(covariates) > POOLED_AXES:
-            rows = spread(self.sample, self.matrix[:, -1], size)
+            rows = even_rows(self.sample, self.matrix[:, -1], size)
             return self._unpooled(self.sample.take(rows), self.matrix[rows])
         bins = max(round(size ** (1 / len(covariates))), 8)
         axes = {j: problem.axis(term, j) for j in covariates}

@@ -18,6 +18,7 @@ from addsmooth.projection.pointwise import STEADY, WILD
 from addsmooth.terms import Term
 
 SEARCH_ROWS = 2000
+CLEAR_GAIN = 20.0  # on the criterion
 Score = Callable[[Problem, Array], float]  # of some bandwidths, on some rows
 
 
@@ -65,11 +66,17 @@ class LocalPolynomial(Estimator):
             return {"h": list(term.h)}
         (spread, widest), p = spreads(problem, term), len(term.covariates)
 
-        def start(n: int) -> Array:
-            return spread * (0.6 + 0.3 * self.degree) * n ** (-1 / (4 + p))
-
         def score(rows: Problem, h: Array) -> float:
             return rows.score(self.build(rows, {"h": h}))
+
+        def start(n: int) -> Array:
+            thumb = spread * (0.6 + 0.3 * self.degree) * n ** (-1 / (4 + p))
+            if p > 1:
+                return thumb
+            # A short cycle looks like noise until the bandwidth is small enough.
+            rows = problem.thinned(n)
+            scores = [score(rows, thumb / k) + CLEAR_GAIN * (k > 1) for k in (1, 4, 16)]
+            return np.asarray(thumb / 4 ** np.argmin(scores))
 
         order = strongest_first(problem, curves_of((term,)))
         return {"h": search_bandwidths(problem, score, start, widest, p, order).tolist()}
@@ -111,7 +118,7 @@ class GloballyPenalised(Estimator):
         found = search_bandwidths(problem, score, start, np.r_[widest, 10], p, movable, 1000)
         return unpack(found)
 
-    def build(self, problem: Problem, tuning: Tuning, cells: int = 2600) -> Smoother:
+    def build(self, problem: Problem, tuning: Tuning, cells: int = Nonadditivity.cells) -> Smoother:
         norm, penalty = seminorm(problem, problem.term, tuning["h"]), tuning["penalty"]
         if penalty in (0, np.inf):  # the limits need no grid
             return project(Additive() if penalty else Full(), norm)

@@ -13,19 +13,20 @@ import numpy as np
 
 from addsmooth.estimators.additive import AdditivePart
 from addsmooth.estimators.curves import curves_of
-from addsmooth.estimators.layouts import Layout, Tiler
+from addsmooth.estimators.layouts import ABSENT, LINE, Layout, Tiler
 from addsmooth.estimators.problem import Tuning
 from addsmooth.estimators.regions import regional_shares
 from addsmooth.estimators.screening import pair_evidence, strongest_first
 from addsmooth.estimators.search import descend
 from addsmooth.estimators.stage import Stage
-from addsmooth.estimators.tables import EXACT_ROWS, Table, pool_bins
+from addsmooth.estimators.tables import UNPOOLED_ROWS, Table, pool_bins
 from addsmooth.projection.points import Array
 from addsmooth.terms import Term
 
 COARSE_ROWS = 2000
 FEW_COVARIATES = 5  # up to here a small sample tries every pair, without screening
 LADDER, RUNNERS_UP = (-3, -1, 1, 3), 2  # the other window sizes and layouts that regions weigh
+HOPELESS = 5.0  # a layout that loses this much for each covariate is not refined
 TOLERANCE = 0.3  # a smaller gain is not worth a step
 
 
@@ -39,7 +40,7 @@ def search_windows(part: AdditivePart, term: Term) -> tuple[AdditivePart, Tuning
     if term.window:
         return _inside_given_windows(part, tiler, ranking)
 
-    if len(problem) <= EXACT_ROWS:
+    if len(problem) <= UNPOOLED_ROWS:
         part = part.with_evident_products()
     stage, active = None, list[int]()
     while len(active) < p:
@@ -85,8 +86,9 @@ def _starts(best: Layout, order: list[int], strength: Array) -> list[Layout]:
     while left.any() and len(cover) < 4:
         cover.append(max(order, key=lambda j: left[j].sum()))
         left[cover[-1]] = left[:, cover[-1]] = 0
-    lines = best.with_local([j for j in order if not best.local[j]], 1)
+    lines = best.with_local([j for j in order if best.local[j] == ABSENT], LINE)
     sets = [cover, *combinations(order[:3], 1), *combinations(order[:3], 2), order[:3], order[:4]]
+    # The numbers are steps of WINDOW_CELLS: mostly wide windows, and a few narrower or wider.
     starts = [lines.with_windows([j for j in chosen if not best.windows[j]], 2) for chosen in sets]
     starts += [lines.with_windows(order[:2], 6), lines.with_windows(order[:3], 5)]
     starts += [lines.with_windows(order[:5], 1)]
@@ -98,7 +100,7 @@ def _improve(stage: Stage, best: Layout, active: list[int]) -> tuple[Stage, Layo
     each = [partial(moves, j) for moves in (_window_moves, _local_moves) for j in active]
     for _ in range(2):
         best = descend(stage.score, best, [_scale_moves, _shrink_moves, _ridge_moves], TOLERANCE)
-        if stage.gain(best) < -5 * len(best.active) - 5:
+        if stage.gain(best) < -HOPELESS * (len(best.active) + 1):
             break
         stage = Stage(stage.restiffened([best]), stage.tiler, stage.table)
         before, best = best, descend(stage.score, best, each, TOLERANCE)
@@ -167,7 +169,7 @@ def _ridge_moves(layout: Layout) -> list[Layout]:
 def _window_moves(j: int, layout: Layout) -> list[Layout]:
     step = layout.windows[j]
     moved = [layout.with_windows([j], to) for to in ((step + 1, step - 1, 0) if step else (2,))]
-    return [*moved, layout.with_windows([j], 0).with_local([j], 0)]
+    return [*moved, layout.with_windows([j], 0).with_local([j], ABSENT)]
 
 
 def _local_moves(j: int, layout: Layout) -> list[Layout]:

@@ -1,1 +1,1 @@
-"""From formula text and a table to terms and arrays. Only this folder knows formulaic."""
+"""From formula text and a table to terms and arrays. Only this folder reads formulas."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ class Design:
         self._levels: dict[str, pd.Index] = {}
         self._spec: ModelSpec | None = None
 
-        self.y = self._numbers(parsed.response, self._scope(columns), self.rows)
+        self.y = self._numbers(parsed.response, self._scope(columns), self.rows, table.AS_RESPONSE)
         self._learn_levels()
         self.points = self.encode(columns, self.rows)
         self.options = [
@@ -58,6 +59,11 @@ class Design:
         self.terms = (*self._linear_terms(), *map(self._smooth_term, parsed.calls, self.options))
 
     def encode(self, columns: Columns, rows: int) -> Points:
+        if columns is not self.columns:
+            self._check_row_wise(columns)
+        return self._encode(columns, rows)
+
+    def _encode(self, columns: Columns, rows: int) -> Points:
         scope = self._scope(columns)
         codes = {code: self._codes(code, scope, rows) for code in self._levels}
         terms = self._linear_arrays(scope, rows)
@@ -71,7 +77,9 @@ class Design:
         return Points(terms)
 
     def values(self, name: str) -> pd.Series:
-        """A covariate or factor of the training rows, by its name in the formula."""
+        """A column, covariate or factor of the training rows, by its name in the formula."""
+        if name in self.columns:
+            return self._scope({name: self.columns[name]})[self.parsed.names.alias(name)]
         code = next(code for code in self.parsed.predictors if self._show(code) == name)
         return self._evaluate(code, self._scope(self.columns), self.rows)
 
@@ -93,8 +101,14 @@ class Design:
         codes = [code for code in self.parsed.predictors if self._show(code) == term.label]
         return bool(codes) and (codes[0] in self._levels or len(term.covariates) == 1)
 
+    def is_discrete(self, name: str) -> bool:
+        """Whether a column or an expression serves as a factor."""
+        marked = (f"C({kept(self.parsed.names.alias(name))}",) if name in self.columns else ()
+        return any(name == self._show(code) or code.startswith(marked) for code in self._levels)
+
     def encode_linear(self, columns: Columns, name: str, values: pd.Series) -> Points:
         """The linear terms with one numeric column changed, except where it serves as a factor."""
+        self._check_row_wise({**columns, name: values})
         scope = self._scope(columns) | {self.parsed.names.alias(name): values}
         return Points(self._linear_arrays(scope, len(values)))
 
@@ -109,6 +123,37 @@ class Design:
                 values = pd.Series(values.mode()[0], values.index, values.dtype)
             held[name] = values
         return held
+
+    def _check_row_wise(self, columns: Columns) -> None:
+        """An expression such as x - x.mean() would mean something else on other rows."""
+        for code in self._whole_column_codes:
+            names = self.parsed.columns([code])
+            if not all(np.array_equal(columns[name], self.columns[name]) for name in names):
+                raise SmoothError(
+                    f"{self._show(code)} depends on other rows, so it cannot be computed for new "
+                    "ones. Use center() or scale(), or make it a column of the table."
+                )
+
+    @cached_property
+    def _whole_column_codes(self) -> list[str]:
+        """Those whose values change when the lowest, or the highest, rows stand alone."""
+
+        def changes(code: str, end: slice) -> bool:
+            whole = {name: self.columns[name] for name in self.parsed.columns([code])}
+            rows = np.argsort(next(iter(whole.values()))[:1000].to_numpy())[end]
+            part = {name: values[rows].reset_index(drop=True) for name, values in whole.items()}
+            expected = _as_array(self._run(code, self._scope(whole)))
+            try:
+                found = _as_array(self._run(code, self._scope(part)))
+            except SmoothError:
+                return True
+            if expected.dtype.kind != "f":
+                return not np.array_equal(found, expected[rows])
+            return not np.allclose(found, expected[rows], 1e-9, 1e-12 * np.abs(expected).max())
+
+        half, names = min(self.rows, 1000) // 2, self.parsed.names
+        computed = [c for c in self.parsed.predictors if names.columns(c) and not names.column(c)]
+        return [c for c in computed if changes(c, slice(half)) or changes(c, slice(half, None))]
 
     def _scope(self, columns: Columns) -> dict[str, Any]:
         scope: dict[str, Any] = {}
@@ -147,9 +192,11 @@ class Design:
                 f"Cannot evaluate {self._show(code)}: {self._show(str(error))}"
             ) from error
 
-    def _numbers(self, code: str, scope: Mapping[str, Any], rows: int) -> Array:
+    def _numbers(
+        self, code: str, scope: Mapping[str, Any], rows: int, remedy: str = table.AS_FACTOR
+    ) -> Array:
         name = self._show(code)
-        return _finite(table.numbers(self._evaluate(code, scope, rows), name), name)
+        return _finite(table.numbers(self._evaluate(code, scope, rows), name, remedy), name)
 
     def _learn_levels(self) -> None:
         """Find the factors, and refuse those that are likely mistakes before they are encoded."""
@@ -241,6 +288,13 @@ class Design:
 
     def _show(self, code: str) -> str:
         return self.parsed.names.show(code)
+
+
+def _as_array(values: Any) -> Array:
+    """A transform with several columns, such as bs(), returns a mapping."""
+    if isinstance(values, Mapping):
+        return np.column_stack([v for key, v in values.items() if not str(key).startswith("__")])
+    return np.asarray(values)
 
 
 def _looks_numeric(levels: pd.Index) -> bool:

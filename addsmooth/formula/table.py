@@ -18,6 +18,10 @@ from addsmooth.errors import SmoothError, unknown
 from addsmooth.projection.points import Array
 
 DAY = pd.Timedelta(days=1)
+AS_FACTOR, AS_RESPONSE = (
+    ", or use it as a factor, in C() or by=",
+    ", or code two classes as 0 and 1",
+)
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 
 
@@ -26,8 +30,10 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.Series):
         data = pd.DataFrame([data]).infer_objects()
     elif isinstance(data, Mapping):
-        single = not any(types.is_list_like(values) for values in data.values())
-        data = pd.DataFrame([data] if single else data)
+        lengths = {name: len(values) for name, values in data.items() if types.is_list_like(values)}
+        if len(set(lengths.values())) > 1:
+            raise SmoothError(f"The columns must have one length, but have {lengths}.")
+        data = pd.DataFrame(data if lengths else [data])
     elif isinstance(data, np.ndarray) and data.dtype.names:
         data = pd.DataFrame(data)
     elif not isinstance(data, pd.DataFrame):
@@ -69,7 +75,7 @@ def row_values(frame: pd.DataFrame, given: Any, what: str) -> pd.Series:
 def row_numbers(frame: pd.DataFrame, what: str, given: Any, default: float) -> Array:
     if given is None:
         return np.full(len(frame), float(default))
-    values = numbers(row_values(frame, given, what), what)
+    values = numbers(row_values(frame, given, what), given if isinstance(given, str) else what, "")
     if np.isinf(values).any():
         raise SmoothError(f"{what} must be finite, but some are infinite. Drop those rows.")
     return values
@@ -110,7 +116,7 @@ def is_factor(values: pd.Series) -> bool:
     return isinstance(values.dtype, pd.CategoricalDtype)
 
 
-def numbers(values: pd.Series, name: str) -> Array:
+def numbers(values: pd.Series, name: str, remedy: str = AS_FACTOR) -> Array:
     """As float64, with time in days. Missing values are NaN."""
     if is_factor(values):
         levels = values.cat.categories
@@ -119,7 +125,7 @@ def numbers(values: pd.Series, name: str) -> Array:
         example = levels[pd.to_numeric(levels, errors="coerce").isna().argmax()]
         raise SmoothError(
             f"{name!r} must be numeric, but holds text such as {example!r}. "
-            f"Convert it with pd.to_numeric, or use it as a factor: C({name}), or by={name}."
+            f"Convert it with pd.to_numeric or pd.to_datetime{remedy}."
         )
     if values.dtype.kind == "M":
         values = values - pd.Timestamp(0, unit="s", tz=values.dt.tz)

@@ -13,7 +13,7 @@ from formulaic.utils.constraints import LinearConstraints
 from scipy import special
 
 from addsmooth.errors import SmoothError
-from addsmooth.estimators.problem import spread
+from addsmooth.estimators.problem import even_rows
 from addsmooth.inference.effects import Effects
 from addsmooth.inference.uncertainty import Uncertainty
 from addsmooth.projection.points import Array
@@ -89,7 +89,7 @@ def smooth_pvalue(effects: Effects, uncertainty: Uncertainty, term: Term, edf: f
     The rank is taken above the edf, which allows for its selection.
     """
     fit = effects.fit
-    sample = spread(fit.problem.sample, fit.centred_fit, 200)
+    sample = even_rows(fit.problem.sample, fit.centred_fit, 200)
     rows = effects.rows_at(term, fit.problem.x(term)[sample]) - effects.mean_row(term)
     values, vectors = np.linalg.eigh(uncertainty.covariance(rows))
     if not values[-1] > 1e-25 * np.var(fit.problem.y):

@@ -1,6 +1,7 @@
 """Terms, coefficients, partial effects and slopes, as linear functionals of a fit.
 
-A functional is a column of `rows`: its estimate is rows' · coefficients.
+A functional is a row d of the smoother's read-out, or an average of such rows. Its estimate is
+d · coefficients. `rows` holds one functional in each column, as `read_transposed` returns them.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import numpy as np
 
 from addsmooth.estimators.curves import Width, additive_columns, curves_of
 from addsmooth.estimators.fit import Fit
-from addsmooth.estimators.problem import Problem, spread
+from addsmooth.estimators.problem import Problem, even_rows
 from addsmooth.projection import Columns, Points
 from addsmooth.projection.lines import Interpolation
 from addsmooth.projection.points import Array, grouping
@@ -36,13 +37,11 @@ class Effects:
 
     def mean_row(self, term: Term) -> Array:
         """The term's mean over the data."""
-        sample = self.fit.problem.sample
+        sample = self.fit.problem.unweighted.sample
 
         def make() -> Array:
-            shares = sample.weights if self._user_weights is None else self._user_weights
-            return self.fit.smoother.read_transposed(
-                shares[:, None] / len(sample), sample.points.only(term.label)
-            )
+            shares = sample.weights[:, None] / len(sample)
+            return self.fit.smoother.read_transposed(shares, sample.points.only(term.label))
 
         return self.fit.problem.remember(("mean", term.label), make)
 
@@ -53,24 +52,25 @@ class Effects:
     @cached_property
     def parameters(self) -> tuple[Array, Array]:
         """The linear coefficients' functionals and estimates. Smooth terms are centred."""
-        problem, slopes, at_zero = self.fit.problem, [], []
+        problem, size = self.fit.problem, self.fit.smoother.size
+        slopes, level = dict[Term, Array](), np.zeros((size, 1))
         for term in problem.terms:
             x = problem.x(term)
             if not term.linear:
-                at_zero.append(self.mean_row(term))
+                level += self.mean_row(term)
             elif term.label == INTERCEPT:
-                at_zero.append(self.rows_at(term, x[:1]))
+                level, slopes[term] = level + self.rows_at(term, x[:1]), np.zeros((size, 1))
             else:
                 steps = np.abs(x - x[0]).max(axis=0) + (np.ptp(x, axis=0) == 0)
                 at = x.mean(axis=0) + np.vstack([0 * steps, np.diag(steps)])
                 rows = self.rows_at(term, at)
-                slopes.append((rows[:, 1:] - rows[:, :1]) / (np.diag(at[1:]) - at[0]))
-                at_zero.append(rows[:, :1] - slopes[-1] @ at[:1].T)
-        intercept = [sum(at_zero)] * (problem.terms[0].label == INTERCEPT)
-        rows = np.hstack([np.zeros((self.fit.smoother.size, 0)), *intercept, *slopes])
-        values = self.estimate(rows)
-        values[: len(intercept)] += self.fit.shift
-        return rows, values
+                slopes[term] = (rows[:, 1:] - rows[:, :1]) / (np.diag(at[1:]) - at[0])
+                level += rows[:, :1] - slopes[term] @ at[:1].T
+        # The fit's level belongs to the intercept, or to each dummy of a factor that replaces it.
+        constant = problem.constant_term
+        holds = np.array([term == constant for term in slopes for _ in term.covariates], float)
+        rows = np.hstack([np.zeros((size, 0)), *slopes.values()]) + level * holds
+        return rows, self.estimate(rows) + self.fit.shift * holds
 
     def grid(self, term: Term, covariate: int) -> Array:
         """Where a curve is shown by default: closer together where the data are dense."""
@@ -84,8 +84,11 @@ class Effects:
         self, term: Term, covariate: int, at: Array, level: int | None = None, slope: bool = False
     ) -> Array:
         """The term with one covariate set to each of `at`, averaged over its other covariates."""
-        others, shares = self._background(term, level)
-        x = np.tile(others, (len(at), 1))
+        others, shares = np.array([[0.0, 1 if level is None else level]]), np.ones(1)
+        if term.multivariate:
+            rows, shares = self.background()
+            others = self.fit.problem.x(term)[rows]
+        x = np.tile(others[:, : self.fit.problem.x(term).shape[1]], (len(at), 1))
         x[:, covariate] = np.repeat(at, len(others))
         group, shares = np.repeat(np.arange(len(at)), len(others)), np.tile(shares, len(at))
         smoother, points = self.fit.smoother, Points({term.label: x})
@@ -133,7 +136,7 @@ class Effects:
             return np.asarray(self.fit.read(Points({term.label: x})) - curves)
 
         def additive() -> tuple[Columns, Array]:
-            problem = (self.fit.problem.origin or self.fit.problem).with_terms([term]).thinned(2000)
+            problem = self.fit.problem.unweighted.with_terms([term]).thinned(2000)
             cells = int(np.clip(len(problem) / len(term.covariates) / 20, 2, 10))
             columns = additive_columns(problem, {c: Width(cells) for c in curves_of(problem.terms)})
             basis, target = columns.matrix(problem.sample.points), rest(problem.x(term))
@@ -155,44 +158,37 @@ class Effects:
         """Whether reading the fit costs little, whatever the rows."""
         return isinstance(self.fit.smoother, Posterior)
 
-    @property
-    def _user_weights(self) -> Array | None:
-        origin = self.fit.problem.origin
-        return origin.sample.weights if origin else None
-
-    def _background(self, term: Term, level: int | None) -> tuple[Array, Array]:
+    def background(self) -> tuple[Array, Array]:
         """The rows that a partial effect averages over, and their shares. Many rows are sampled."""
-        problem = self.fit.problem.origin or self.fit.problem
-        x, n = problem.x(term), len(problem)
-        if not term.multivariate:
-            return np.array([[0, 1 if level is None else level][: x.shape[1]]], float), np.ones(1)
+        problem, n = self.fit.problem.unweighted, len(self.fit.problem)
         most = np.clip(n // 20, 500, 2000) if self.cheap else np.clip(150_000 // n, 50, 300)
 
         def sampled() -> tuple[Array, Array]:
-            rows = spread(problem.sample, self.fit.centred_fit, most)
-            return x[rows], _calibrated(problem, term, rows)
+            rows = even_rows(problem.sample, self.fit.centred_fit, most)
+            return rows, _calibrated(problem, rows)
 
-        return self.fit.problem.remember(("background", most), sampled)
+        return self.fit.problem.remember("background", sampled)
 
     def _grid_shares(self, term: Term, covariate: int, grid: Array, level: int | None) -> Array:
         """Quadrature weights that average a curve on the grid over the data."""
-        problem = self.fit.problem.origin or self.fit.problem
+        problem = self.fit.problem.unweighted
         x, w = problem.x(term)[:, covariate], problem.sample.weights
         if level is not None:
             w = w * (problem.x(term)[:, -1] == level)
         return Interpolation(grid).average(x, w)
 
 
-def _calibrated(problem: Problem, term: Term, rows: Array) -> Array:
+def _calibrated(problem: Problem, rows: Array) -> Array:
     """Shares for a sample of rows, under which it has the covariates' moments of all the rows."""
-    w, x = problem.sample.weights, problem.x(term)
-    shares, degree = w[rows] / w[rows].sum(), min(len(rows) // (5 * x.shape[1]), 4)
-    if len(rows) == len(x) or not degree:
+    w, columns = problem.sample.weights, [np.ones(len(rows))]
+    shares = w[rows] / w[rows].sum()
+    covariates = [x for term in problem.terms for x in problem.x(term).T[: len(term.covariates)]]
+    degree = min(len(rows) // (5 * len(covariates)), 4)
+    if len(rows) == len(w) or not degree:
         return shares
-    columns = [np.ones(len(rows))]
-    for j, values in enumerate(x.T):
-        axis = problem.axis(term, j)
-        u = 2 * (np.clip(values, axis.low, axis.high) - axis.low) / (axis.high - axis.low) - 1
+    for x in covariates:
+        low, high = x[rows].min(), x[rows].max()
+        u = (np.clip(x, low, high) - (low + high) / 2) / (high - low or 1)
         columns += [power[rows] - w @ power / w.sum() for power in accumulate([u] * degree, mul)]
     z = np.column_stack(columns)
     gaps = np.eye(len(columns))[0] - shares @ z

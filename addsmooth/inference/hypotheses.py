@@ -14,13 +14,14 @@ from addsmooth.errors import SmoothError, check_choice
 from addsmooth.estimators.blended import BlendedAdditive
 from addsmooth.estimators.curves import Curve, curves_of
 from addsmooth.estimators.dependence import Selector, distinct_rows
-from addsmooth.estimators.problem import Problem, spread
+from addsmooth.estimators.problem import Problem, even_rows
+from addsmooth.estimators.response import Response
 from addsmooth.inference.score_test import Probes, ScoreTest, TestResult, ladder_basis
 from addsmooth.projection import Points, Sample
 from addsmooth.projection.points import Array, row_products
-from addsmooth.responses import Response
 from addsmooth.terms import INTERCEPT, Term
 
+Pair = tuple[str, str]
 TEST_ROWS = 100_000
 PROBE_CELLS = 40_000_000
 CURVE_DEGREES, PAIR_DEGREES, TRIPLE_DEGREES = (1, 2, 3, 5, 8, 13), (1, 2, 3, 5), (1, 2)
@@ -33,17 +34,16 @@ class Hypotheses:
     base: Problem
     response: Response
     groups: Array | None
-    seed: int | None
+    kept: Array | None = None  # the rows that a large sample was thinned to
+    seed: int | None = 0
 
     @classmethod
-    def of(
-        cls, base: Problem, response: Response, groups: Array | None, seed: int | None
-    ) -> Hypotheses:
+    def of(cls, base: Problem, response: Response, groups: Array | None) -> Hypotheses:
         if len(base) <= TEST_ROWS:
-            return cls(base, response, groups, seed)
-        rows = spread(base.sample, base.y, TEST_ROWS)
+            return cls(base, response, groups)
+        rows = even_rows(base.sample, base.y, TEST_ROWS)
         groups = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
-        return cls(base.take(rows), response.take(rows), groups, seed)
+        return cls(base.take(rows), response.take(rows), groups, rows)
 
     def additivity(self, names: Sequence[str] = ()) -> TestResult:
         """Among the named covariates; by default, among all smooth ones."""
@@ -65,23 +65,26 @@ class Hypotheses:
             check_choice("smooth covariate", name, self._covariates)
         if x == y:
             raise SmoothError(f"test_additivity needs two different covariates, not {x!r} twice.")
-        key = (x, y) if (x, y) in self._pairs else (y, x)
-        return self.pairs([key])[key]
+        return self._pair_tests([(x, y)])[x, y]
 
-    def pairs(self, keys: Sequence[tuple[str, str]]) -> dict[tuple[str, str], TestResult]:
-        """Each pair's test. Other pairs that clearly interact are allowed to under its null."""
+    def interacting(self, names: Sequence[str]) -> dict[Pair, float]:
+        """Each pair of these covariates, the clearest first, with Holm's adjusted p-value."""
+        tests = self._pair_tests(list(combinations(names, 2)))
+        pairs = sorted(tests, key=lambda pair: (tests[pair].pvalue, -tests[pair].statistic))
+        scaled = [(len(pairs) - k) * tests[pair].pvalue for k, pair in enumerate(pairs)]
+        return dict(zip(pairs, np.maximum.accumulate(scaled).clip(max=1).tolist(), strict=True))
+
+    def _pair_tests(self, pairs: Sequence[Pair]) -> dict[Pair, TestResult]:
+        """Other pairs that clearly interact are allowed to under each pair's null."""
         test, found = self._additive, {}
-        batches = [
-            [key for key in keys if key not in self._strong],
-            *([k] for k in keys if k in self._strong),
-        ]
-        for batch in filter(None, batches):
+        keys = [pair if pair in self._pairs else (pair[1], pair[0]) for pair in pairs]
+        weak = [key for key in keys if key not in self._strong]
+        for batch in filter(None, [weak, *([key] for key in keys if key in self._strong)]):
             nuisance = self._span([key for key in self._strong if key not in batch])
-            for key, gains in zip(
-                batch, test.run([self._pairs[k] for k in batch], nuisance), strict=True
-            ):
-                found[key] = test.result("{} and {} do not interact".format(*key), [gains])
-        return {key: found[key] for key in keys}
+            gains = test.run([self._pairs[key] for key in batch], nuisance)
+            for key, gain in zip(batch, gains, strict=True):
+                found[key] = test.result("{} and {} do not interact".format(*key), [gain])
+        return {pair: found[key] for pair, key in zip(pairs, keys, strict=True)}
 
     def linearity(self, names: Sequence[str]) -> TestResult:
         """Under the null, each named covariate enters as a straight line, and additively."""
@@ -99,13 +102,25 @@ class Hypotheses:
         null = f"{', '.join(only or names)} has no effect"
         return self._against(names, *self._without(names, only), null, only)
 
-    def nested(self, smaller: Problem, null: str) -> TestResult:
-        """Probe what this model allows beyond a smaller one on the same rows."""
-        rows = (
-            None if len(smaller) == len(self.base) else spread(smaller.sample, smaller.y, TEST_ROWS)
-        )
-        smaller = smaller if rows is None else smaller.take(rows)
-        test = self._test(list(smaller.terms), dict(smaller.sample.points.terms))
+    def removal(self, names: Sequence[str], labels: Sequence[str], null: str) -> TestResult:
+        """Of some smooth covariates and whole terms at once. Curves by a factor become one."""
+        terms, arrays = self._without(names)
+        kept = [term for term in terms if term.label not in labels]
+        for term in (term for term in terms if term.label in labels and term.levels):
+            if not any(term.covariates[0] in other.covariates and not other.by for other in kept):
+                kept.append(replace(term, by=None, levels=None))
+                arrays[term.label] = arrays[term.label][:, :1]
+        points = Points(arrays).only(*(term.label for term in kept))
+        return self._beyond(kept, points, null)
+
+    def nested(self, terms: Sequence[Term], points: Points, null: str) -> TestResult:
+        """Of a smaller model on the same rows."""
+        return self._beyond(terms, points if self.kept is None else points.take(self.kept), null)
+
+    def _beyond(self, terms: Sequence[Term], points: Points, null: str) -> TestResult:
+        """Probe what this model allows beyond these terms."""
+        test = self._test(list(terms), dict(points.terms))
+        smaller = test.null.problem
         labels = {term.label for term in smaller.terms}
         curved = {(c.key[1], c.term.by) for c in curves_of(smaller.terms) if c.given != np.inf}
         joint = smaller.multivariate.covariates if smaller.multivariate else ()
@@ -187,10 +202,10 @@ class Hypotheses:
 
     @cached_property
     def _covariates(self) -> dict[str, Curve]:
-        plain = [curve for curve in curves_of(self.base.terms) if curve.level is None]
-        plain += [Curve(term, 0) for term in self.base.terms if term.levels]
-        found = {curve.term.covariates[curve.covariate]: curve for curve in reversed(plain)}
-        return dict(reversed(found.items()))
+        found: dict[str, Curve] = {}
+        for curve in curves_of(self.base.terms):
+            found.setdefault(curve.term.covariates[curve.covariate], curve)
+        return found
 
     @cached_property
     def _additive(self) -> ScoreTest:
@@ -199,14 +214,14 @@ class Hypotheses:
         return self._test(*self._without([]), additive=True)
 
     @cached_property
-    def _pairs(self) -> dict[tuple[str, str], Probes]:
+    def _pairs(self) -> dict[Pair, Probes]:
         keys = list(combinations(self._covariates, 2))
         return dict(zip(keys, self._products(self._additive, keys, PAIR_DEGREES), strict=True))
 
     @cached_property
-    def _strong(self) -> list[tuple[str, str]]:
+    def _strong(self) -> list[Pair]:
         """The pairs that interact beyond doubt, by forward selection."""
-        test, strong, n = self._additive, list[tuple[str, str]](), len(self.base)
+        test, strong, n = self._additive, list[Pair](), len(self.base)
         residuals = test.root * test.null.residuals
         bases = {key: ladder_basis(probes) for key, probes in self._pairs.items()}
         width = max(len(probes.degree) for probes in self._pairs.values())
@@ -226,7 +241,7 @@ class Hypotheses:
             strong.append(best)
         return strong
 
-    def _span(self, keys: list[tuple[str, str]]) -> Array | None:
+    def _span(self, keys: list[Pair]) -> Array | None:
         if not keys:
             return None
         rest, size = (
@@ -245,10 +260,7 @@ class Hypotheses:
         return curve.multiplier(self.base.x(curve.term))[:, None] * shapes, rungs
 
     def _polynomials(self, curve: Curve, count: int) -> Array:
-        axis = self.base.axis(curve.term, curve.covariate)
-        return self.base.remember(
-            ("shapes", curve, count), lambda: axis.shapes(curve.x(self.base), count)
-        )
+        return self.base.shapes(curve.term, curve.covariate, count)
 
     def _products(
         self, test: ScoreTest, sets: Sequence[Sequence[str]], degrees: Sequence[int]

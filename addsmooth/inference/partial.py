@@ -1,4 +1,4 @@
-"""Partial effects as tables: which effect a name means, its values and its band."""
+"""Partial effects as tables, with their bands."""
 
 from __future__ import annotations
 
@@ -8,77 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from addsmooth.errors import SmoothError, unknown
+from addsmooth.errors import ExtrapolationWarning, SmoothError, check_choice, unknown, warn
 from addsmooth.formula import table
 from addsmooth.formula.design import Design
 from addsmooth.inference.effects import Effects
+from addsmooth.inference.lookup import Effect
+from addsmooth.inference.support import MARGIN
 from addsmooth.inference.uncertainty import Uncertainty, critical_value, simultaneous_value
-from addsmooth.projection.points import Array
-from addsmooth.terms import INTERCEPT, Term
-
-
-@dataclass(frozen=True)
-class Effect:
-    """One covariate of a smooth term, or a linear term of one factor."""
-
-    term: Term
-    covariate: int = 0
-
-    @property
-    def name(self) -> str:
-        return self.term.label if self.term.linear else self.term.covariates[self.covariate]
-
-    @property
-    def levels(self) -> list[int | None]:
-        return list(range(len(self.term.levels))) if self.term.levels else [None]
-
-
-def smooth_effects(design: Design) -> list[Effect]:
-    smooth = [term for term in design.terms if not term.linear]
-    return [Effect(term, j) for term in smooth for j in range(len(term.covariates))]
-
-
-def linear_effects(design: Design) -> list[Effect]:
-    linear = [term for term in design.terms if term.linear and term.label != INTERCEPT]
-    return [Effect(term) for term in linear if design.is_main_effect(term)]
-
-
-def find_effects(design: Design, name: str | int) -> list[Effect]:
-    """By position, covariate, term label (with or without its options), or source column."""
-    effects = smooth_effects(design) + linear_effects(design)
-    if isinstance(name, int | np.integer):
-        if not -len(effects) <= name < len(effects):
-            raise SmoothError(
-                f"There is no effect at position {name}: the model has {len(effects)}."
-            )
-        return [effects[name]]
-
-    def bare(text: str) -> str:
-        return str(text).replace(" ", "").replace("`", "")
-
-    for names_of in (
-        lambda e: [e.name],
-        lambda e: [bare(e.name), bare(e.term.label)],
-        lambda e: [bare(f"{e.term.kind}({','.join(e.term.covariates)})")],
-        lambda e: design.columns_of(e.name),
-    ):
-        if found := [e for e in effects if name in names_of(e) or bare(name) in names_of(e)]:
-            return found
-    raise unknown(
-        "covariate or term", name, [e.name for e in effects] + [e.term.label for e in effects]
-    )
-
-
-def find_effect(design: Design, name: str | int) -> Effect:
-    found = find_effects(design, name)
-    plain = [effect for effect in found if not effect.term.by] or found
-    if len(plain) > 1:
-        choices = [
-            e.name if e.name != plain[0].name or len({p.term for p in plain}) == 1 else e.term.label
-            for e in plain
-        ]
-        raise SmoothError(f"{name!r} has several effects. Name one of: {', '.join(choices)}.")
-    return plain[0]
+from addsmooth.projection.lines import Interpolation
+from addsmooth.projection.points import Array, grouping
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +37,16 @@ class PartialEffects:
         """For a factor `by`, the curves of its levels are stacked, with a column for the level."""
         if derivative and reference is not None:
             raise SmoothError("A derivative has no reference value. Leave one of the two out.")
+        check_choice("value of derivative", derivative, (False, True))
+        if pd.api.types.is_list_like(reference) and len(reference) != 1:
+            raise SmoothError(f"reference must be one value, not {reference!r}.")
         frames = []
         for level in effect.levels:
-            if effect.term.linear:
+            if effect.term.linear and self.design.is_discrete(effect.name):
+                x, rows = self._level_rows(effect, at, reference, derivative)
+            elif effect.through:
+                x, rows = self._column_rows(effect, at, reference, derivative)
+            elif effect.term.linear:
                 x, rows = self._linear_rows(effect, at, reference, derivative)
             else:
                 x, rows = self._smooth_rows(effect, level, at, reference, derivative)
@@ -117,6 +62,10 @@ class PartialEffects:
     def at_data(self, effect: Effect, rows: Array) -> Array:
         """The effect at some training rows: what partial residuals scatter around."""
         term = effect.term
+        if effect.through:
+            x = table.numbers(self.design.values(effect.name), effect.name)
+            grid, curve = self._column_curve(effect)
+            return np.interp(x[rows], grid, self.effects.estimate(curve))
         if term.linear:
             return self.effects.term_values(term, self.design.points.take(rows))
         x, values = self.design.points.terms[term.label][rows], np.zeros(len(rows))
@@ -127,24 +76,28 @@ class PartialEffects:
             )
         return values
 
-    def numbers(self, name: str, values: Any) -> Array:
+    def _numbers(self, name: str, values: Any) -> Array:
         """Values of a covariate as the user gives them, perhaps dates."""
         given = table.plain(
             pd.Series(values if pd.api.types.is_list_like(values) else [values]), name
         )
-        x = table.numbers(table.conform(given, self.design.values(name), name), name)
+        seen = self.design.values(name)
+        x = table.numbers(table.conform(given, seen, name), name)
         if not (len(x) and np.isfinite(x).all()):
             raise SmoothError(f"The values given for {name} must be finite, and at least one.")
+        low, high = np.quantile(table.numbers(seen, name), [0, 1])
+        if np.any(np.abs(x - (low + high) / 2) > (0.5 + MARGIN) * (high - low)):
+            warn(f"Some values given for {name} lie outside the data.", ExtrapolationWarning)
         return x
 
     def _smooth_rows(
         self, effect: Effect, level: int | None, at: Any, reference: Any, derivative: bool
     ) -> tuple[Any, Array]:
         term, j, effects = effect.term, effect.covariate, self.effects
-        x = effects.grid(term, j) if at is None else self.numbers(effect.name, at)
+        x = effects.grid(term, j) if at is None else self._numbers(effect.name, at)
         if reference is not None:
             both = effects.partial_rows(
-                term, j, np.r_[x, self.numbers(effect.name, reference)[0]], level
+                term, j, np.r_[x, self._numbers(effect.name, reference)[0]], level
             )
             rows = both[:, :-1] - both[:, -1:]
         elif derivative:
@@ -157,25 +110,30 @@ class PartialEffects:
     def _linear_rows(
         self, effect: Effect, at: Any, reference: Any, derivative: bool
     ) -> tuple[Any, Array]:
-        term, values = effect.term, self.design.values(effect.name)
-        if not table.is_factor(values):
-            x = self.design.points.terms[term.label]
-            grid = (
-                np.linspace(x.min(), x.max(), 100) if at is None else self.numbers(effect.name, at)
-            )
-            rows = self.effects.rows_at(term, grid[:, None])
-            base = self.effects.mean_row(term)
-            if derivative:
-                ends = self.effects.rows_at(term, np.array([[x.min()], [x.max()]]))
-                rows, base = np.tile(np.diff(ends) / np.ptp(x), len(grid)), 0 * base
-            elif reference is not None:
-                base = self.effects.rows_at(term, self.numbers(effect.name, reference)[:, None])
-            return table.in_kind_of(values, grid), rows - base
+        term, x = effect.term, self.design.points.terms[effect.term.label]
+        grid = np.linspace(x.min(), x.max(), 100) if at is None else self._numbers(effect.name, at)
+        rows = self.effects.rows_at(term, grid[:, None])
+        if derivative:
+            ends = self.effects.rows_at(term, np.array([[x.min()], [x.max()]]))
+            rows = np.tile(np.diff(ends) / np.ptp(x), len(grid))
+        elif reference is None:
+            rows = rows - self.effects.mean_row(term)
+        else:
+            rows = rows - self.effects.rows_at(term, self._numbers(effect.name, reference)[:, None])
+        return table.in_kind_of(self.design.values(effect.name), grid), rows
+
+    def _level_rows(
+        self, effect: Effect, at: Any, reference: Any, derivative: bool
+    ) -> tuple[Any, Array]:
         if derivative:
             raise SmoothError(f"{effect.name} is a factor, and has no derivative.")
+        term, values = effect.term, self.design.values(effect.name)
         first = values.drop_duplicates().sort_values()
-        rows = self.effects.rows_at(term, self.design.points.terms[term.label][first.index])
         levels = first.tolist()
+        if effect.through:
+            rows = self._with_column(effect, first)
+        else:
+            rows = self.effects.rows_at(term, self.design.points.terms[term.label][first.index])
 
         def position(level: Any) -> int:
             if level not in levels:
@@ -183,8 +141,57 @@ class PartialEffects:
             return levels.index(level)
 
         chosen = [position(level) for level in (levels if at is None else np.atleast_1d(at))]
-        base = self.effects.mean_row(term) if reference is None else rows[:, [position(reference)]]
-        return [levels[k] for k in chosen], rows[:, chosen] - base
+        shares = np.bincount(pd.factorize(values, sort=True)[0], self._weights) / len(values)
+        base = rows @ shares if reference is None else rows[:, position(np.ravel(reference)[0])]
+        return [levels[k] for k in chosen], rows[:, chosen] - base[:, None]
+
+    def _column_rows(
+        self, effect: Effect, at: Any, reference: Any, derivative: bool
+    ) -> tuple[Any, Array]:
+        values, (grid, curve) = self.design.values(effect.name), self._column_curve(effect)
+
+        def rows_at(x: Array) -> Array:
+            return self._with_column(effect, pd.Series(table.in_kind_of(values, x)))
+
+        x = grid if at is None else self._numbers(effect.name, at)
+        if derivative:  # one-sided at the ends, beyond which a transform may not exist
+            step = 1e-5 * np.ptp(grid)
+            below, above = x - step * (x != grid[0]), x + step * (x != grid[-1])
+            rows = (rows_at(above) - rows_at(below)) / (above - below)
+        elif reference is not None:
+            rows = rows_at(x) - rows_at(self._numbers(effect.name, reference))
+        else:
+            rows = curve if at is None else rows_at(x) - rows_at(grid[:1]) + curve[:, :1]
+        return table.in_kind_of(values, x), rows
+
+    def _column_curve(self, effect: Effect) -> tuple[Array, Array]:
+        """A grid that is closer where the data are dense, and the centred effect on it."""
+        values = self.design.values(effect.name)
+        x, levels = table.numbers(values, effect.name), np.linspace(0, 1, 100)
+        grid = np.unique(0.7 * np.quantile(x, levels) + 0.3 * (x.min() + levels * np.ptp(x)))
+        grid = grid.clip(x.min(), x.max())
+        rows = self._with_column(effect, pd.Series(table.in_kind_of(values, grid)))
+        return grid, rows - rows @ Interpolation(grid).average(x, self._weights)[:, None]
+
+    def _with_column(self, effect: Effect, values: pd.Series) -> Array:
+        """The terms that use a column, averaged over the rows with it set to each value."""
+        design, count = self.design, len(values)
+        others, shares = self.effects.background()
+        if all(design.sources(term) == [effect.name] for term in effect.through):
+            others, shares = others[:1], np.ones(1)
+        group = np.repeat(np.arange(count), len(others))
+        columns = {
+            name: (values.iloc[group] if name == effect.name else old.iloc[np.tile(others, count)])
+            for name, old in design.columns.items()
+        }
+        columns = {name: new.reset_index(drop=True) for name, new in columns.items()}
+        points = design.encode(columns, len(group)).only(*(term.label for term in effect.through))
+        averages = grouping(group, np.tile(shares, count), count)
+        return self.effects.fit.smoother.read_transposed(averages, points)
+
+    @property
+    def _weights(self) -> Array:
+        return self.effects.fit.problem.unweighted.sample.weights
 
     def _band(self, rows: Array, simultaneous: bool, alpha: float) -> pd.DataFrame:
         df, estimate = self.uncertainty.curve_df, self.effects.estimate(rows)
@@ -198,8 +205,7 @@ class PartialEffects:
                 if len(parts) > 1
                 else covariances[0]
             )
-            bias = np.abs(rows.T @ self.uncertainty.bias) / (se + 1e-8 * se.max() + 1e-300)
-            critical = simultaneous_value(whole, alpha, df) + bias.max()
+            critical = simultaneous_value(whole, alpha, df) + self.uncertainty.band_bias(rows, se)
         reach = critical * se
         return pd.DataFrame(
             {"effect": estimate, "se": se, "lower": estimate - reach, "upper": estimate + reach}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from addsmooth.errors import SmoothError
+from addsmooth.estimators.response import Response
 from addsmooth.formula import table
 from addsmooth.formula.design import Columns, Design
 from addsmooth.inference.uncertainty import critical_value
@@ -69,11 +69,17 @@ class Prediction:
     row_labels: pd.Index
     predictor: Array
     predictor_se: Array
-    predicted_mean: Array
-    se_mean: Array
     var_resid: Array | None
     df: float
-    inverse_link: Callable[[Array], Array]
+    response: Response
+
+    @property
+    def predicted_mean(self) -> Array:
+        return self.response.mean(self.predictor)
+
+    @property
+    def se_mean(self) -> Array:
+        return np.abs(self.response.mean_slopes(self.predictor)[0]) * self.predictor_se
 
     @property
     def var_pred_mean(self) -> Array:
@@ -88,8 +94,7 @@ class Prediction:
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """For the mean, or with `obs` for a new observation."""
         reach = critical_value(alpha, self.df) * (self.se_obs if obs else self.predictor_se)
-        ends = self.inverse_link(self.predictor[:, None] + np.outer(reach, [-1, 1]))
-        return np.sort(ends, axis=1)
+        return self.response.interval(self.predictor, reach)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         columns = {"mean": self.predicted_mean, "mean_se": self.se_mean}

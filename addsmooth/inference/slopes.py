@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from addsmooth.estimators.fit import Fit
+from addsmooth.estimators.response import Response
 from addsmooth.formula.design import Design
 from addsmooth.inference.prediction import Rows
 from addsmooth.inference.uncertainty import Uncertainty, critical_value, two_sided
 from addsmooth.projection.points import Array
 from addsmooth.projection.smoother import Stencil
-from addsmooth.responses import Response
 
 
 def smooth_arguments(design: Design) -> list[str]:

@@ -35,16 +35,18 @@ class Uncertainty:
     groups: Array | None
     df: float
 
-    def covariance(self, rows: Array) -> Array:
-        """Between the functionals rows' · coefficients."""
+    def covariance(self, functionals: Array) -> Array:
+        """Between the functionals d, whose estimates are d' · coefficients."""
         smoother = self.fit.smoother
         if not isinstance(smoother, Posterior) or self._unbiased:
-            return self._sandwich(rows, self._noise)
-        posterior = self.variance * smoother.covariance(rows)
+            return self._sandwich(functionals, self._noise)
+        posterior = self.variance * smoother.covariance(functionals)
         if self.cov_type == "nonrobust":
             return posterior
-        allowance = root_of(posterior - self._sandwich(rows, self._even_noise), np.diag(posterior))
-        return self._sandwich(rows, self._noise) + self._inflation * allowance @ allowance.T
+        allowance = root_of(
+            posterior - self._sandwich(functionals, self._even_noise), np.diag(posterior)
+        )
+        return self._sandwich(functionals, self._noise) + self._inflation * allowance @ allowance.T
 
     def variances(self, at: Points) -> Array:
         """Of the fit at each point."""
@@ -52,28 +54,36 @@ class Uncertainty:
         if not isinstance(smoother, Posterior) or self._unbiased:
             if smoother.size >= len(smoother.sample):
                 return smoother.noise_variance(at, self._noise)
-            return self._spread(at, self._root)
+            return self._variances_from(at, self._root)
         posterior = self.variance * smoother.variance(at)
         if self.cov_type == "nonrobust":
             return np.maximum(posterior, 0)
-        allowance = np.maximum(posterior - self._spread(at, self._even_root), 0)
-        return self._spread(at, self._root) + self._inflation * allowance
+        allowance = np.maximum(posterior - self._variances_from(at, self._even_root), 0)
+        return self._variances_from(at, self._root) + self._inflation * allowance
+
+    def band_bias(self, functionals: Array, errors: Array) -> float:
+        """How many standard errors a simultaneous band adds for bias.
+
+        The estimate is what smoothing the residuals would add. For global curves alone, whose
+        errors allow for most of it, the band takes its mean. The bias of neighbouring windows
+        does not average out as their variance does, so any other band takes its largest value.
+        """
+        sizes = np.abs(functionals.T @ self._bias) / (errors + 1e-8 * errors.max() + 1e-300)
+        return float(sizes.mean() if self._curves_alone else sizes.max())
 
     @cached_property
-    def bias(self) -> Array:
-        """The coefficients of what smoothing the residuals would add to the fit.
-
-        Bands allow for it. The bias of neighbouring windows does not average out as their variance
-        does, so all but a fit of global curves alone smooth their residuals several times.
-        """
+    def _bias(self) -> Array:
         smoother, residuals = self.fit.smoother, self.fit.residuals[:, None]
-        curves_alone = isinstance(smoother, JointProfile) and not smoother.base.size
         bias = step = smoother.solve(residuals)
-        for _ in range(0 if curves_alone else 3):
+        for _ in range(0 if self._curves_alone else 3):
             residuals = residuals - smoother.read(step, self.fit.problem.sample.points)
             step = smoother.solve(residuals)
             bias = bias + step
         return bias[:, 0]
+
+    @property
+    def _curves_alone(self) -> bool:
+        return isinstance(self.fit.smoother, JointProfile) and not self.fit.smoother.base.size
 
     @property
     def _inflation(self) -> float:
@@ -116,15 +126,15 @@ class Uncertainty:
             residuals = residuals / (np.sqrt(room) if self.cov_type == "HC2" else room)
         return grouping(np.arange(n), residuals, n)
 
-    def _sandwich(self, rows: Array, noise: Matrix) -> Array:
+    def _sandwich(self, functionals: Array, noise: Matrix) -> Array:
         """Σ l_i l_i' σ_i², exactly. Large problems go through a basis of the rows, in batches."""
-        smoother, (n, q) = self.fit.smoother, (noise.shape[0], rows.shape[1])
+        smoother, (n, q) = self.fit.smoother, (noise.shape[0], functionals.shape[1])
         batch = max(30_000_000 // n, 8)
         if q <= batch:
-            scores = noise.T @ smoother.solve_transposed(rows)
+            scores = noise.T @ smoother.solve_transposed(functionals)
             return np.asarray(scores.T @ scores)
-        sizes = np.maximum(np.linalg.norm(rows, axis=0), 1e-300)
-        basis, values, mixing = np.linalg.svd(rows / sizes, full_matrices=False)
+        sizes = np.maximum(np.linalg.norm(functionals, axis=0), 1e-300)
+        basis, values, mixing = np.linalg.svd(functionals / sizes, full_matrices=False)
         rank = int(np.sum(values > 1e-7 * values[0]))
         basis, mixing = basis[:, :rank], values[:rank, None] * mixing[:rank] * sizes
         parts = np.array_split(basis, -(-rank // batch), axis=1)
@@ -148,7 +158,7 @@ class Uncertainty:
             return root_of(self._sandwich(np.eye(smoother.size), noise))
         return smoother.solve(merged(noise, self.fit, ROOT_COLUMNS))
 
-    def _spread(self, at: Points, root: Array) -> Array:
+    def _variances_from(self, at: Points, root: Array) -> Array:
         def chunk(part: slice) -> Array:
             return np.asarray(np.square(self.fit.smoother.read(root, at.take(part))).sum(axis=1))
 

@@ -14,14 +14,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from addsmooth.errors import SmoothError, check_choice
-from addsmooth.estimators.problem import spread
+from addsmooth.estimators.problem import even_rows
 from addsmooth.formula import table
-from addsmooth.inference.partial import Effect, find_effect
+from addsmooth.inference.lookup import Effect, find_effect
 from addsmooth.inference.prediction import Rows
 from addsmooth.inference.support import Support
 from addsmooth.projection import Points
 from addsmooth.projection.points import Array
 from addsmooth.reporting.drawing import PLAIN, axis_name, drawable, drawn_rows, label, panels
+from addsmooth.reporting.summary import said
 
 if TYPE_CHECKING:
     from addsmooth.results import SmoothResults
@@ -47,7 +48,7 @@ class Plane:
         first, second = effects = find_effect(design, x), find_effect(design, y)
         if first.name == second.name or first.term.linear or second.term.linear:
             raise SmoothError(f"A map needs two different smooth covariates, not {x!r} and {y!r}.")
-        problem = result._fit.problem
+        problem = result.analysis.fit.problem
         covariates = tuple((effect.term, effect.covariate) for effect in effects)
         ends = [(axis.low, axis.high) for axis in (problem.axis(*each) for each in covariates)]
         mesh = tuple(np.meshgrid(*(np.linspace(low, high, size) for low, high in ends)))
@@ -106,7 +107,9 @@ def plot_surface(
     }
     if all(name in design.columns for name in plotted):
         points = Rows.of(design, frame.loc[[0] * plane.far.size].assign(**plotted)).points
-    values = result.model.response.mean(result._fit.read(points) + result._fit.shift)
+    values = result.model.response.mean(
+        result.analysis.fit.read(points) + result.analysis.fit.shift
+    )
 
     shown = {column for effect in plane.effects for column in design.columns_of(effect.name)}
     others = [
@@ -134,7 +137,7 @@ def plot_surface(
 
 
 def plot_additivity(result: SmoothResults, x: str, y: str) -> Figure:
-    problem, cheap = result._fit.problem, result._effects.cheap
+    problem, cheap = result.analysis.fit.problem, result.analysis.effects.cheap
     plane, term = Plane.of(result, x, y, 50 if cheap else 30), problem.multivariate
     if term is None or any(effect.term != term for effect in plane.effects):
         raise SmoothError(
@@ -145,26 +148,27 @@ def plot_additivity(result: SmoothResults, x: str, y: str) -> Figure:
     others = [
         j for j in range(len(term.covariates)) if j not in (e.covariate for e in plane.effects)
     ]
-    rows = spread(problem.sample, own.terms[term.label][:, (others or [0])[0]], count)
+    rows = even_rows(problem.sample, own.terms[term.label][:, (others or [0])[0]], count)
     grid = np.vstack([plane.fill(own.take(np.array([row]))).terms[term.label] for row in rows])
     maps = {
         name: values.reshape(len(rows), -1).mean(axis=0)
-        for name, values in result._additivity(grid).items()
+        for name, values in result.analysis.additivity(grid).items()
     }
 
     varies = [name for name in CAPTIONS if np.ptp(maps[name]) > 1e-3]
     figure, axes = panels(1 + len(varies), size=(4.6, 3.8) if varies else (4.2, 3.3))
     # Departures far below the noise should look like none.
     top = max(
-        np.abs(plane.masked(maps["nonadditive"])).max(), 0.5 * np.sqrt(result._variance), 1e-12
+        np.abs(plane.masked(maps["nonadditive"])).max(),
+        0.5 * np.sqrt(result.analysis.variance),
+        1e-12,
     )
     unit = result.model.endog_names if result.model.response.loss != "link" else "link scale"
     title = "Departure from additivity (white: none)"
     plane.draw(axes[0], maps["nonadditive"], np.linspace(-top, top, 16), "RdBu_r", unit, title)
     for ax, name in zip(axes[1:], varies, strict=True):
         plane.draw(ax, maps[name], 12, "YlGnBu_r", *CAPTIONS[name])
-    test = result.test_additivity(x, y)
-    verdict = "p < 0.001" if test.pvalue < 0.001 else f"p = {test.pvalue:.3f}"
+    verdict = said(result.test_additivity(x, y).pvalue)
     averaged = ", averaged over the other covariates" * bool(others)
     figure.suptitle(
         f"Interaction of {plane.effects[0].name} and {plane.effects[1].name} ({verdict}){averaged}",

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from addsmooth.errors import SmoothError
-from addsmooth.formula.table import is_factor
-from addsmooth.inference.partial import (
+from addsmooth.inference.lookup import (
     Effect,
+    column_effect,
     find_effect,
     find_effects,
     linear_effects,
@@ -45,6 +45,8 @@ def plot_partial(
     design = result.model.design
     if name is None:
         effects = smooth_effects(design) or linear_effects(design)
+    elif column := column_effect(design, name):
+        effects = [column]
     else:
         effects = find_effects(design, name) if ax is None else [find_effect(design, name)]
     if not effects or (ax is not None and len(effects) > 1):
@@ -56,7 +58,8 @@ def plot_partial(
             "Partial residuals belong to the effect, not its derivative. Drop cpr=True."
         )
     tables = [
-        result._partial.table(e, derivative=derivative, simultaneous=simultaneous) for e in effects
+        result.analysis.partial.table(e, derivative=derivative, simultaneous=simultaneous)
+        for e in effects
     ]
     figure, axes = panels(len(effects), ax)
     comparable = [a for a, e in zip(axes, effects, strict=True) if e.term.levels or not e.term.by]
@@ -65,7 +68,7 @@ def plot_partial(
     for axis, effect, frame in zip(axes, effects, tables, strict=True):
         axis.axhline(0, color=GREY, linewidth=0.6, linestyle=":")
         values = design.values(effect.name)
-        if is_factor(values) and effect.term.linear:
+        if effect.term.linear and design.is_discrete(effect.name):
             _draw_levels(axis, frame, plot_se)
         else:
             _draw_curves(axis, effect, frame, plot_se)
@@ -113,9 +116,11 @@ def _draw_rows(
         x, 0, 0.025, transform=ax.get_xaxis_transform(), color=GREY, alpha=alpha, linewidth=0.7
     )
     if residuals and (effect.term.levels or not effect.term.by):
-        y = result._partial.at_data(effect, rows) + result._fit.residuals[rows]
-        by = result.model.design.points.terms[effect.term.label][rows, -1]
-        colours = [f"C{level:.0f}" for level in by] if effect.term.levels else GREY
+        y = result.analysis.partial.at_data(effect, rows) + result.analysis.fit.residuals[rows]
+        colours: Any = GREY
+        if effect.term.levels:
+            codes = result.model.design.points.terms[effect.term.label][rows, -1]
+            colours = [f"C{code:.0f}" for code in codes]
         ax.scatter(x, y, 7, colours, alpha=alpha, linewidths=0)
 
 

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
-from addsmooth.inference.partial import linear_effects, smooth_effects
-from addsmooth.reporting.summary import interacting_pairs
+from addsmooth.inference.lookup import linear_effects, smooth_effects
 from addsmooth.runtime import write_atomically
 
 if TYPE_CHECKING:
@@ -33,15 +32,17 @@ img { max-width: 100%; }
 
 
 def write_report(result: SmoothResults, path: str | PathLike[str]) -> None:
-    design, term = result.model.design, result._fit.problem.multivariate
+    design, term = result.model.design, result.analysis.fit.problem.multivariate
     sections = {"Summary": result.summary().as_html()}
     with plt.ioff():
         if smooth_effects(design) or linear_effects(design):
-            note = "<p>Each effect is centred, with a pointwise 95% band and partial residuals.</p>"
-            plot = result.plot_partial(cpr=result.model.response.loss == "squared")
+            cpr = result.model.response.loss == "squared"
+            residuals = " and partial residuals" * cpr
+            note = f"<p>Each effect is centred, with a pointwise 95% band{residuals}.</p>"
+            plot = result.plot_partial(cpr=cpr)
             sections["Effects"] = note + _image(plot, "Partial effects")
         if term and len(term.covariates) > 1:
-            pairs = interacting_pairs(result)
+            pairs = result.analysis.hypotheses().interacting(term.covariates)
             shown = [pair for pair, p in pairs.items() if p < 0.05][:3] or list(pairs)[:1]
             maps = [
                 _image(result.plot_additivity(*pair), f"Additivity map of {' and '.join(pair)}")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import html
 import textwrap
 from dataclasses import dataclass
-from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -128,7 +127,7 @@ def _number(value: float, digits: int = 3) -> str:
 def _overview(result: SmoothResults) -> Table:
     options = result.options
     method = options.method + ", classic" * options.classic + ", oracle step" * options.oracle_step
-    if term := result._fit.problem.multivariate:
+    if term := result.analysis.fit.problem.multivariate:
         method = term.kind + ", classic" * (options.classic and term.kind in WINDOWED)
     explained = "R-squared" if result.model.response.loss == "squared" else "Dev. explained"
     left = {
@@ -173,7 +172,9 @@ def _pvalue(p: float) -> str:
 def _smooth(result: SmoothResults) -> Table:
     rows, edf = [], result.edf
     for term in (term for term in result.model.design.terms if not term.linear):
-        pvalue = smooth_pvalue(result._effects, result._uncertainty, term, edf[term.label])
+        pvalue = smooth_pvalue(
+            result.analysis.effects, result.analysis.uncertainty, term, edf[term.label]
+        )
         rows.append([term.label, f"{edf[term.label]:.2f}", _pvalue(pvalue)])
     return Table(["Smooth term", "edf", "approx. p-value"], rows, "lrr")
 
@@ -190,15 +191,15 @@ def _tuning(result: SmoothResults) -> Table:
 
 
 def _notes(result: SmoothResults) -> list[str]:
-    notes, term = [], result._fit.problem.multivariate
+    notes, term = [], result.analysis.fit.problem.multivariate
     if term and len(term.covariates) > 1:
         notes.append(_interactions(result))
-    if widened := result._fit.smoother.widened:
+    if widened := result.analysis.fit.smoother.widened:
         notes.append(
             f"The bandwidth was widened at {widened} of {result.nobs} rows, where the "
             "local design was singular."
         )
-    if result._fit.status == "separated":
+    if result.analysis.fit.status == "separated":
         notes.append(
             "Perfect separation: some effects are infinite, and their errors mean nothing."
         )
@@ -207,31 +208,19 @@ def _notes(result: SmoothResults) -> list[str]:
     return notes
 
 
-def interacting_pairs(result: SmoothResults) -> dict[tuple[str, str], float]:
-    """Each pair of the multivariate term, the clearest first, with Holm's adjusted p-value."""
-    pairs = list(combinations(result._fit.problem.term.covariates, 2))
-    tests = sorted(
-        result._hypotheses(0).pairs(pairs).items(),
-        key=lambda item: (item[1].pvalue, -item[1].statistic),
-    )
-    adjusted = np.maximum.accumulate(
-        [(len(tests) - k) * test.pvalue for k, (_, test) in enumerate(tests)]
-    )
-    return {pair: min(float(p), 1.0) for (pair, _), p in zip(tests, adjusted, strict=True)}
+def said(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
 def _interactions(result: SmoothResults) -> str:
-    def said(p: float) -> str:
-        return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-
-    term = result._fit.problem.term
-    overall = result._hypotheses(0).additivity(term.covariates).pvalue
+    term, hypotheses = result.analysis.fit.problem.term, result.analysis.hypotheses()
+    overall = hypotheses.additivity(term.covariates).pvalue
     if overall >= 0.05:
         return (
             f"No evidence that the covariates of {term.label} interact (test of additivity: "
             f"{said(overall)}). Do not read a finite window as a finding."
         )
-    pairs = interacting_pairs(result)
+    pairs = hypotheses.interacting(term.covariates)
     opening = f"Additivity is rejected ({said(overall)})."
     if len(pairs) == 1:
         return f"{opening} That is, {' and '.join(term.covariates)} interact."

@@ -81,7 +81,7 @@ def pvalues(noise, seed):
         "anova": asm.anova(quadratic, curves).pvalue,
         "f_test": float(joint.f_test("x4 = 0").pvalue),
         "summary, smooth term": smooth_pvalue(
-            curves._effects, curves._uncertainty, term, curves.edf[term.label]
+            curves.analysis.effects, curves.analysis.uncertainty, term, curves.edf[term.label]
         ),
     }
 

@@ -180,3 +180,31 @@ def test_property_planes_are_reproduced(table, terms, slopes):
     table["y"] = 1 + table[["x1", "x2", "x3"]] @ np.array(slopes)
     result = asm.smooth("y ~ " + terms.format("x1", "x2", "x3"), table).fit()
     assert_allclose(result.fittedvalues, table.y, atol=1e-6 * (1 + table.y.std()))
+
+
+@pytest.mark.parametrize(
+    ("term", "classic"), [("s", False), ("lla", False), ("ll", False), ("s", True)]
+)
+def test_a_short_cycle_is_found(term, classic):
+    month = np.arange(240)
+    y = np.sin(np.pi * month / 6) + 0.2 * np.random.default_rng(0).standard_normal(240)
+    result = asm.smooth(f"y ~ {term}(month)", {"month": month, "y": y}).fit(classic=classic)
+    assert result.rsquared_adj > 0.85
+
+
+def test_noisy_rows_of_high_leverage_open_no_wild_window():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 1.5, (1200, 3))
+    data = pd.DataFrame(x).add_prefix("x").assign(truth=x.sum(axis=1))
+    data["y"] = data.truth * (1 + 0.3 * rng.standard_normal(1200))
+    train, test = data[:400], data[400:][x[400:].max(axis=1) < 30]
+    errors = [
+        np.mean((quietly(asm.smooth(f"y ~ {terms}", train).fit().predict, test) - test.y) ** 2)
+        for terms in ("lla(x0, x1, x2)", "s(x0) + s(x1) + s(x2)")
+    ]
+    assert errors[0] < 1.2 * errors[1]
+
+
+def test_an_axis_over_nine_orders_of_magnitude_is_fitted(data):
+    data["x1"] = 10 ** (9 * data.x1**3)
+    assert asm.smooth("y ~ lla(x1, x2)", data).fit().rsquared > 0.6

@@ -119,7 +119,7 @@ def test_pooling_rows_does_not_show(monkeypatch):
     data = surface(30_000)
     formula = "y ~ ladd(x1, x2, window=0.3, local_h=0.4) + z"
     pooled = asm.smooth(formula, data).fit()
-    monkeypatch.setattr(tables, "EXACT_ROWS", 10**6)
+    monkeypatch.setattr(tables, "UNPOOLED_ROWS", 10**6)
     exact = asm.smooth(formula, data).fit()
     difference = np.mean((pooled.fittedvalues - exact.fittedvalues) ** 2)
     assert 0 < difference < 0.01 * np.mean((exact.fittedvalues - data.truth) ** 2)
@@ -162,3 +162,10 @@ def test_sacramento_agrees_with_mgcv():
     assert 0.714 <= result.rsquared_adj < 0.76
     assert result.params["C(type)[T.Residential]"] == pytest.approx(0.205, abs=0.025)
     assert result.bse["C(type)[T.Residential]"] == pytest.approx(0.049, abs=0.005)
+
+
+@pytest.mark.parametrize(("interaction", "pairs"), [(0, []), (3, [[0, 1]])])
+def test_a_product_enters_where_a_pair_interacts(interaction, pairs):
+    result = asm.smooth("y ~ lla(x1, x2, z)", surface(200, interaction=interaction)).fit()
+    curves = result.analysis.fit.tuning["curves"]
+    assert [entry["pair"] for entry in curves if "pair" in entry] == pairs

@@ -8,7 +8,7 @@ from scipy import special
 from statsmodels.genmod import families
 
 import addsmooth as asm
-from tests.cases import surface
+from tests.cases import quietly, surface
 
 links = families.links
 FAMILIES = {
@@ -156,3 +156,29 @@ def test_linear_quantiles_agree_with_statsmodels_despite_outliers():
 def test_bad_responses_are_refused(data, options, message):
     with pytest.raises(asm.SmoothError, match=message):
         asm.smooth("y ~ s(x1)", data, **options)
+
+
+def test_an_interval_that_crosses_the_pole_of_a_link_is_unbounded():
+    air = asm.datasets.load("airquality")
+    result = asm.smooth("Ozone ~ lla(Wind, Temp)", air, family="gamma").fit()
+    wind, temp = np.meshgrid(np.linspace(3, 20, 12), np.linspace(58, 96, 12))
+    found = quietly(result.get_prediction, {"Wind": wind.ravel(), "Temp": temp.ravel()})
+    (lower, upper), valid = found.conf_int().T, found.predicted_mean > 0
+    assert np.all((lower < found.predicted_mean) & (found.predicted_mean < upper))
+    assert lower[valid].min() > 0 and np.isinf(upper).any()
+    with pytest.warns(asm.ExtrapolationWarning) as caught:
+        result.predict({"Wind": 1.7, "Temp": 130})
+    assert "outside the range" in str(caught[-1].message)
+
+
+def test_a_saturated_link_has_finite_errors():
+    result = asm.smooth("y ~ s(x1) + z", drawn("binomial", 300), family="binomial").fit()
+    new = {"x1": [0.5, 0.5], "z": [-1e5, 1e5]}
+    assert np.isfinite(result.get_prediction(new).summary_frame()).all(axis=None)
+    assert np.isfinite(result.get_margeff(new).margeff_se).all()
+
+
+def test_a_link_that_is_undefined_on_the_response_is_refused():
+    data = {"x": range(6), "y": [-2, 1, 2, 3, 4, 4]}
+    with pytest.raises(asm.SmoothError, match="another link"):
+        asm.smooth("y ~ x", data, family=families.Gaussian(links.InversePower())).fit()

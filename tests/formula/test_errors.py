@@ -129,3 +129,25 @@ def test_work_beyond_a_limit_is_refused(terms, rows, options, limit):
     table = table.assign(y=surface(rows).y, id=range(rows))
     with pytest.raises(asm.LimitError, match=limit):
         asm.smooth(f"y ~ {terms}", table).fit(**options)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda r, d: r.partial_effect("x1", derivative=2), "value of derivative"),
+        (lambda r, d: r.partial_effect("x1", reference=[0.2, 0.3]), "one value"),
+        (lambda r, d: r.test_additivity(seed=-1), "seed must be"),
+        (lambda r, d: r.get_prediction(d, weights=-d.w), "negative"),
+        (lambda r, d: r.predict({"x1": [0.1, 0.2], "x2": [0.1]}), "one length"),
+        (lambda r, d: asm.smooth("g ~ s(x1)", d, family="binomial"), "two classes as 0 and 1"),
+        (lambda r, d: asm.smooth("y ~ s(x1)", d, weights="g"), "'g' must be numeric"),
+        (lambda r, d: asm.smooth("y ~ ladd(x1, window=0.2)", d).fit(), "Remove window"),
+        (
+            lambda r, d: asm.smooth("y ~ lla(x1, x2, penalty=np.inf, kernel='gaussian')", d).fit(),
+            "one kernel of its own",
+        ),
+    ],
+)
+def test_bad_arguments(data, call, message):
+    with pytest.raises(asm.SmoothError, match=message):
+        call(asm.smooth("y ~ s(x1) + s(x2)", data).fit(), data)

@@ -188,7 +188,7 @@ def test_new_data_of_any_shape_gives_the_bulk_values(data):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d: d.assign(g="new"), r"C\(g\) has the level 'new'"),
+        (lambda d: d.assign(g="new"), r"g\)? has the level 'new'"),
         (lambda d: d.assign(g=1.0), "'g' held text"),
         (lambda d: d.assign(x1="high"), "'x1' must be numeric.*'high'"),
         (lambda d: d.assign(x1=np.inf), "x1 is not finite"),

@@ -6,6 +6,7 @@ import statsmodels.formula.api as smf
 from statsmodels.stats.anova import anova_lm
 
 import addsmooth as asm
+from addsmooth.inference import hypotheses
 from tests.cases import surface
 
 
@@ -109,3 +110,31 @@ def test_the_wage_equation_agrees_with_mgcv():
         < 0.05
         < result.test_linearity("education").pvalue
     )
+
+
+def test_anova_thins_both_models_to_the_same_rows(monkeypatch):
+    monkeypatch.setattr(hypotheses, "TEST_ROWS", 600)
+    data = surface(1500, interaction=0).assign(y=lambda d: d.y.round())
+    smaller, larger = (asm.smooth(f"y ~ s(x1) + s(x2){z}", data).fit() for z in ("", " + s(z)"))
+    assert asm.anova(smaller, larger).pvalue > 0.05
+
+
+def test_anova_refuses_models_that_are_not_nested(data):
+    line = asm.smooth("y ~ x1", data).fit()
+    with pytest.raises(asm.SmoothError, match="not nested"):
+        asm.anova(line, asm.smooth("y ~ np.exp(x1) + z", data).fit())
+    with pytest.raises(asm.SmoothError, match="same family, weights"):
+        asm.anova(line, asm.smooth("y ~ x1 + z", data, weights="w").fit())
+
+
+def test_a_covariate_may_also_have_curves_by_a_factor():
+    result = asm.smooth("y ~ lla(x1, x2) + s(x1, by=g) + g", surface(300)).fit()
+    assert "x1 and x2 interact" in " ".join(str(result.summary()).split())
+
+
+def test_ties_at_the_quantile_are_not_a_finding():
+    def pvalue(seed):
+        data = surface(400, seed).assign(y=np.random.default_rng(seed).poisson(0.3, 400))
+        return asm.smooth("y ~ s(x1)", data, quantile=0.5).fit().test_linearity("x1").pvalue
+
+    assert sum(pvalue(seed) < 0.05 for seed in range(20)) <= 3

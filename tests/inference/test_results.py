@@ -81,10 +81,10 @@ def test_a_partial_effect_averages_predictions(data):
     assert result.partial_effect("x1", at=data.x1).effect.mean() == pytest.approx(0, abs=1e-5)
 
 
-def test_effects_are_found_by_covariate_label_position_or_column(data):
+def test_effects_are_found_by_covariate_label_or_position(data):
     result = asm.smooth("y ~ s(np.log(x1), h=1) + s(x2) + C(g) + z", data).fit()
     expected = result.partial_effect("np.log(x1)")
-    for name in ("s(np.log(x1), h=1)", "s(np.log(x1))", 0, "x1"):
+    for name in ("s(np.log(x1), h=1)", "s(np.log(x1))", 0):
         pd.testing.assert_frame_equal(result.partial_effect(name), expected)
     assert_allclose(
         result.partial_effect("x2", at=data.x2).effect, result.predict_terms()["s(x2)"], atol=1e-10
@@ -200,3 +200,20 @@ def test_compare_and_summary_col(data):
     assert f"{fits[1].params.z:.4f}" in str(summary_col([smf.ols("y ~ z", data).fit(), fits[1]]))
     with pytest.warns(asm.SmoothWarning, match="not comparable"):
         asm.compare(fits[0], asm.smooth("y ~ z", data.head(50)).fit())
+
+
+def test_new_weights_are_on_the_scale_of_the_fits(data):
+    data["w"] *= 100
+    ours = asm.smooth("y ~ x1", data, weights="w").fit()
+    theirs = smf.wls("y ~ x1", data, weights=data.w).fit().get_prediction(data, weights=data.w)
+    for options in ({}, {"weights": "w"}, {"weights": data.w}):
+        found = ours.get_prediction(data, **options)
+        assert_allclose(found.summary_frame(), theirs.summary_frame())
+
+
+def test_a_sampled_background_averages_like_all_rows():
+    data = surface(4000, interaction=6, noise=0.05)
+    result, at = asm.smooth("y ~ lla(x1, x2)", data).fit(), [0.1, 0.9]
+    exact = np.diff([result.predict(data.assign(x1=value)).mean() for value in at])[0]
+    contrast = result.partial_effect("x1", at=[0.9], reference=0.1).iloc[0]
+    assert abs(contrast.effect - exact) < 0.5 * contrast.se

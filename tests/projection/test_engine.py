@@ -29,7 +29,7 @@ NORM = Seminorm(Sample.of(X), bandwidth=0.5)
 
 @every_fit
 def test_transpose_and_leverage_agree_with_the_hat_matrix(case, data):
-    smoother = case.fit(data.head(60), " + z", weights="w")._fit.smoother
+    smoother = case.fit(data.head(60), " + z", weights="w").analysis.fit.smoother
     identity, new = np.eye(60), smoother.sample.points.take(slice(0, 60, 7))
     hat = smoother.apply(identity)
     assert_allclose(smoother.transpose(identity), hat.T, atol=1e-8)

@@ -1,0 +1,47 @@
+"""The test that a name has no effect: which terms that removes, and which test suits them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from addsmooth.inference.analysis import Analysis
+from addsmooth.inference.coefficients import f_tail, wald
+from addsmooth.inference.lookup import find_effects
+from addsmooth.inference.score_test import TestResult
+from addsmooth.terms import Term
+
+
+def significance(analysis: Analysis, name: str | int, seed: int | None) -> TestResult:
+    """A column is tested in every term that uses it, and a term's label in that term alone."""
+    design = analysis.design
+    terms = [term for term in design.terms if name in design.sources(term)]
+    terms = terms or [term for term in design.terms if term.linear and term.label == name]
+    if not terms:
+        effects = find_effects(design, name)
+        if not effects[0].term.linear:
+            by = [e.term.label for e in effects if e.term.by and e.term.label == name]
+            return analysis.hypotheses(seed).significance(list({e.name: None for e in effects}), by)
+        terms, name = [effects[0].term], effects[0].name
+    null = f"{name} has no effect"
+    if all(term.linear for term in terms):
+        return _wald_test(analysis, terms, null)
+    smooth = [covariate for term in terms if not term.linear for covariate in term.covariates]
+    covariates = list({c: None for c in smooth if name in design.columns_of(c)})
+    whole = [
+        term.label for term in terms if term.linear or not set(term.covariates) & {*covariates}
+    ]
+    hypotheses = analysis.hypotheses(seed)
+    return (
+        hypotheses.removal(covariates, whole, null)
+        if whole
+        else hypotheses.significance(covariates)
+    )
+
+
+def _wald_test(analysis: Analysis, terms: list[Term], null: str) -> TestResult:
+    linear = [term for term in analysis.design.terms if term.linear]
+    own = np.array([term in terms for term in linear for _ in term.covariates])
+    values, df = analysis.effects.parameters[1], analysis.uncertainty.df
+    statistic, rank = wald(values[own], analysis.parameter_covariance[np.ix_(own, own)])
+    shown = statistic / rank if df < np.inf else statistic
+    return TestResult(null, shown, f_tail(statistic, rank, df), "Wald")
