@@ -51,17 +51,20 @@ for ax, (name, fit) in zip(axes.flat, fits.items(), strict=True):
 # An oracle knows the second component, and smooths y less that component on x1. An estimator has
 # the oracle property if it is asymptotically as precise. We compare variances over repeated samples
 # at one bandwidth. Marginal integration averages its pilot over regions with few rows, and pays for
-# it; one backfitting step takes most of that cost away.
+# it at every sample size. After one backfitting step, that cost falls as the sample grows.
 
 # %%
-at, estimates = [0.3, 0.5, 0.7], {}
-for seed in range(3 if os.environ.get("VIGNETTE_SIZE") == "small" else 60):
-    data = sample(seed, 600)
-    model = asm.smooth("y ~ s(x1, h=0.15) + s(x2, h=0.15)", data)
-    fits = {"oracle": asm.smooth("I(y - second) ~ ll(x1, h=0.15)", data).fit()}
-    fits |= {name: model.fit(**METHODS[name]) for name in [*list(METHODS)[1:5], "two-step"]}
-    for name, fit in fits.items():
-        effect = fit.partial_effect("x1", at=at).effect + data["first"].mean()
-        estimates.setdefault(name, []).append(effect)
-variances = pd.Series({name: np.var(found, axis=0).mean() for name, found in estimates.items()})
-print((variances / variances["oracle"]).round(2).to_frame("variance / oracle's"))
+small, ratios = os.environ.get("VIGNETTE_SIZE") == "small", {}
+for n in (400,) if small else (500, 4000):
+    h, estimates = 0.55 * n ** (-1 / 5), {}
+    for seed in range(2 if small else 40):
+        data = sample(seed, n)
+        model = asm.smooth("y ~ s(x1, h=h) + s(x2, h=h)", data)
+        fits = {"oracle": asm.smooth("I(y - second) ~ ll(x1, h=h)", data).fit()}
+        fits |= {name: model.fit(**METHODS[name]) for name in [*list(METHODS)[1:5], "two-step"]}
+        for name, fit in fits.items():
+            contrasts = fit.partial_effect("x1", at=[0.2, 0.4, 0.8], reference=0.6)
+            estimates.setdefault(name, []).append(contrasts.effect)
+    variances = pd.Series({name: np.var(found, axis=0).mean() for name, found in estimates.items()})
+    ratios[f"n = {n}"] = variances / variances["oracle"]
+print(pd.DataFrame(ratios).round(2))

@@ -61,10 +61,12 @@ print(pd.DataFrame(rows, NAMES).T.to_string(float_format="{:.3g}".format, na_rep
 #   classic local estimators gain less than the tables suggest.
 #
 # ## The surfaces of Example 1 (Figures 1 and 2)
+#
+# Only about five of the 200 rows fall on the sharp peak, and a sample can miss it altogether.
 
 # %%
 example = asm.datasets.EXAMPLES["example1"]
-data, mesh = example.sample(n, seed=0), np.meshgrid(*[np.linspace(0, 1, 30)] * 2)
+data, mesh = example.sample(n, seed=1), np.meshgrid(*[np.linspace(0, 1, 30)] * 2)
 grid = pd.DataFrame({"x1": mesh[0].ravel(), "x2": mesh[1].ravel()})
 surfaces = {"truth": example.truth(grid.to_numpy())}
 surfaces |= {name: fit(name, data).predict(grid).to_numpy() for name in NAMES}
@@ -95,31 +97,43 @@ for row, key in zip(axes, list(PRINTED)[1:], strict=True):
 # %% [markdown]
 # ## Example 5 and Figure 8
 #
-# Ten covariates and 2,000 rows. As in the paper, the x-axis is h for the local linear estimator and
-# the window η for the local additive ones, whose other widths are held fixed; η = 2 is the additive
-# estimator. These fits are slow, so each curve is one sample. `gpe` is absent: its grid would have
-# more than a million cells.
+# Ten covariates and 2,000 rows; α is the strength of the interactions. The paper has no table here.
+# The classic local fits are slow, so these are means of two samples. `gpe` is absent: its grid
+# would have more than a million cells.
 
 # %%
-widths, n = ([2.0], 100) if SMALL else ([0.9, 1.2, 1.5, 2.0], None)
+ALPHAS, n = {"1": 1, "half": 0.5, "0": 0}, 60 if SMALL else None
+names, rows = ["AE", "default"] if SMALL else [name for name in NAMES if name != "GPE"], {}
+for key, alpha in ALPHAS.items():
+    example = asm.datasets.EXAMPLES[f"example5_{key}"]
+    rows[f"α = {alpha}"] = [np.mean([error(m, example, s, n) for s in runs[:2]]) for m in names]
+tuned = pd.DataFrame(rows, names).T
+print(tuned.to_string(float_format="{:.3g}".format))
+
+# %% [markdown]
+# Figure 8 plots the error against h for the local linear estimator, and against the window η for
+# the local additive ones, whose other widths are held fixed. η = 2 is the additive estimator. Each
+# curve is one sample.
+
+# %%
+widths = [2.0] if SMALL else [0.9, 1.2, 1.5, 2.0]
 GIVEN = {
     "LLE": ", h={}",
-    "LADE": ", window={}, local_h=0.5",
-    "LNWADE": ", window={}, local_h=0.5, h=1.2, penalty=1",
-    "LLADE": ", window={}, local_h=0.5, h=1.2, penalty=1",
+    "LADE": ", window={}, local_h=0.3",
+    "LNWADE": ", window={}, local_h=0.3, h=1.2, penalty=1",
+    "LLADE": ", window={}, local_h=0.3, h=1.2, penalty=1",
 }
 axes = plt.subplots(1, 3, figsize=(10.5, 3.3), sharey=True, layout="constrained")[1]
-for ax, (key, alpha) in zip(axes, {"1": 1, "half": 0.5, "0": 0}.items(), strict=True):
+for ax, (key, alpha) in zip(axes, ALPHAS.items(), strict=True):
     example = asm.datasets.EXAMPLES[f"example5_{key}"]
     for (name, given), style in zip(GIVEN.items(), ["--", "-", "-.", ":"], strict=True):
         errors = [error(name, example, 0, n, given.format(width)) for width in widths]
         ax.semilogy(widths, errors, style, label=name)
-    default = np.mean([error("default", example, seed, n) for seed in runs[:3]])
-    ax.axhline(default, color="black", label="default lla, tuned")
+    ax.axhline(tuned.default[f"α = {alpha}"], color="black", label="default lla, tuned")
     ax.set(title=f"α = {alpha}", xlabel="h or η")
 axes[0].set_ylabel("Mean squared error")
-axes[2].legend(fontsize="small")
+axes[0].legend(fontsize="small")
 
 # %% [markdown]
 # The paper's estimators put one window on all ten axes, which leaves few rows in it. The default
-# opens a window on x1 alone, and that is most of its advantage.
+# keeps one global additive fit, and adds only the interactions that the data ask for.

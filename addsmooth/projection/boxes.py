@@ -13,7 +13,7 @@ from addsmooth.projection.points import CHUNK_CELLS, Array, Sample, row_dots, st
 from addsmooth.projection.pointwise import WILD, Designs, Local, Pointwise, widen
 
 Widths = Callable[[Array], Array]  # points -> half-widths, in the same shape
-NODES_PER_H = 3
+NODES_PER_H, AMPLE_NODES = 3, 150  # a box with more nodes in all gets a grid up to twice as coarse
 
 
 class Boxes(Pointwise):
@@ -76,7 +76,9 @@ class Boxes(Pointwise):
         inside = self.inside(at, window)
         # A box around a far outlier is mostly empty, and its grid need be no finer than this.
         bandwidth = np.maximum(bandwidth, sides.sum(axis=0) / limits.BOX_BANDWIDTHS.most)
-        spacing = np.minimum(self.kernel.reach(bandwidth) / NODES_PER_H, sides.sum(axis=0) / 4)
+        spacing = self.kernel.reach(bandwidth) / NODES_PER_H
+        spacing *= np.clip((sides / spacing).sum(axis=(0, 2)) / AMPLE_NODES, 1, 2)[:, None]
+        spacing = np.minimum(spacing, sides.sum(axis=0) / 4)
         cells = np.ceil(sides / spacing - 1e-6).astype(np.int64)
         size = 2 * at.shape[1] * (int(cells.sum(axis=0).max(initial=1)) + 1)
         step = max(CHUNK_CELLS // 4 // (size * max(size, inside.sum(axis=1).max(initial=1))), 1)
@@ -104,8 +106,7 @@ class Boxes(Pointwise):
         _box_rows(offsets, w, nodes, mass, 1 / bandwidth, 1 / scale, self.kernel.code, basis, own)
 
         flat = basis.reshape(m, rows.shape[1], -1)
-        weighted = w[:, :, None] * flat
-        normal = (weighted.mT @ flat).reshape(m, p, 2 * count, p, 2 * count)
+        normal = (flat.mT @ flat).reshape(m, p, 2 * count, p, 2 * count)
         index, total = np.arange(2 * count).reshape(count, 2), w.sum(axis=1)[:, None, None] + 1e-300
         read = np.zeros((m, p, count, 2, p + 1))
         for j in range(p):
@@ -117,7 +118,7 @@ class Boxes(Pointwise):
             read[np.arange(m), j, cells[0, :, j], 1, j + 1] = 1 / scale[:, j]
         size = flat.shape[2]
         gains = np.linalg.solve(normal.reshape(m, size, size), read.reshape(m, size, p + 1))
-        np.put_along_axis(out, rows[:, None], (weighted @ gains).mT, axis=2)
+        np.put_along_axis(out, rows[:, None], (np.sqrt(w)[:, :, None] * (flat @ gains)).mT, axis=2)
 
 
 @compiled
@@ -132,11 +133,11 @@ def _box_rows(
     basis: Array,
     own: Array,
 ) -> None:
-    """Fill each box's basis [k, k·z] and its nodes' kernel moments."""
+    """Fill each box's basis √w·[k, k·z] and its nodes' kernel moments."""
     for b in range(x.shape[0]):
         for i in range(x.shape[1]):
             for j in range(x.shape[2] if w[b, i] > 0 else 0):
-                total = 0.0
+                total, root = 0.0, np.sqrt(w[b, i])
                 for g in range(nodes.shape[2]):
                     k = mass[b, j, g] * shape((x[b, i, j] - nodes[b, j, g]) * rates[b, j], code)
                     basis[b, i, j, g, 0] = k
@@ -145,7 +146,7 @@ def _box_rows(
                     if basis[b, i, j, g, 0] > 0:
                         k = basis[b, i, j, g, 0] / total
                         z = (x[b, i, j] - nodes[b, j, g]) * units[b, j]
-                        basis[b, i, j, g, 0], basis[b, i, j, g, 1] = k, k * z
+                        basis[b, i, j, g, 0], basis[b, i, j, g, 1] = root * k, root * k * z
                         own[b, j, g, 0, 0] += w[b, i] * k
                         own[b, j, g, 0, 1] += w[b, i] * k * z
                         own[b, j, g, 1, 0] += w[b, i] * k * z

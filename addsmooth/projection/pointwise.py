@@ -68,6 +68,8 @@ class Pointwise(Smoother):
         if self.term not in at.terms:
             return np.zeros((len(at), coefficients.shape[1]))
         x = at.terms[self.term]
+        if x is self.x and at.slope is None and coefficients.shape[1] == 1:
+            return self.assess(coefficients[:, 0])[0][:, None]  # and keep the leverages
         return stacked(lambda k: self.weights(x[k], at.slope) @ coefficients, len(x), self.work)
 
     def read_transposed(self, v: Matrix, at: Points) -> Array:

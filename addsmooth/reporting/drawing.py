@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import AutoLocator
 
 from addsmooth.formula import table
 from addsmooth.projection.points import Array
@@ -42,6 +43,9 @@ def label(ax: Axes, x: str, y: str, title: str = "") -> None:
     ax.set_ylabel(y, **PLAIN)
     ax.set_title(title, fontsize="medium", **PLAIN)
     ax.spines[["top", "right"]].set_visible(False)
+    numbered = isinstance(ax.xaxis.get_major_locator(), AutoLocator)
+    if numbered and max(len(f"{tick:g}") for tick in ax.get_xticks()) > 4:
+        ax.locator_params("x", nbins=4)  # long labels, such as longitudes, would touch
     for axis in (ax.xaxis, ax.yaxis):
         if isinstance(locator := axis.get_major_locator(), matplotlib.dates.AutoDateLocator):
             axis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))

@@ -86,8 +86,6 @@ class Plane:
         ax.figure.colorbar(filled, ax=ax, ticks=MaxNLocator(6)).set_label(name, **PLAIN)
         x_name, y_name = (axis_name(self.result, effect.name) for effect in self.effects)
         label(ax, x_name, y_name, title)
-        if x.dtype.kind == "f":
-            ax.locator_params("x", nbins=5)  # long labels, such as longitudes, would touch
 
 
 def plot_surface(
