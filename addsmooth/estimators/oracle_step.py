@@ -33,11 +33,10 @@ class OracleStep(Estimator):
 
     def complete(self, problem: Problem, pilot: Tuning) -> Tuning:
         """Add the step's bandwidths to the undersmoothed pilot's tuning."""
-        values = term_values(self.pilot.build(problem, pilot), problem.y)
-        return {
-            "pilot": pilot,
-            "h": [curve_bandwidth(problem, c, values) for c in curves_of(problem.terms)],
-        }
+        curves = curves_of(problem.terms)
+        given = all(curve.given for curve in curves)
+        values = {} if given else term_values(self.pilot.build(problem, pilot), problem.y)
+        return {"pilot": pilot, "h": [curve_bandwidth(problem, c, values) for c in curves]}
 
     def build(self, problem: Problem, tuning: Tuning) -> Expansion:
         pilot, points = self.pilot.build(problem, tuning["pilot"]), problem.sample.points

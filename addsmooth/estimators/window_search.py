@@ -57,6 +57,9 @@ def search_windows(part: AdditivePart, term: Term) -> tuple[AdditivePart, Tuning
             break
     if stage is None or not best.windowed:
         return part, None
+    if len(problem) > UNPOOLED_ROWS and len(best.active) < len(active):
+        active = [j for j in active if j in best.active]  # fewer axes pool into finer cells
+        fine = Table.of(stage.part, term, sorted(active))
     if stage.table is not fine:
         stage = Stage(stage.part, tiler, fine)
         best = descend(stage.score, best, [_scale_moves, _shrink_moves], TOLERANCE)
@@ -77,7 +80,8 @@ def _suspects(part: AdditivePart, stage: Stage | None, best: Layout) -> Array:
     strength, chance = pair_evidence(rows, rows.y - fitted)
     if p <= FEW_COVARIATES and (p <= 3 or len(part.problem) <= 2 * COARSE_ROWS):
         return strength + 1e-9 * (1 - np.eye(p))
-    return np.where(chance <= (0.05 / p if stage else max(0.05 / p, chance.min())), strength, 0)
+    level = 0.05 / (p if len(part.problem) <= UNPOOLED_ROWS else p**3)  # false alarms cost time
+    return np.where(chance <= (level if stage else max(level, chance.min())), strength, 0)
 
 
 def _starts(best: Layout, order: list[int], strength: Array) -> list[Layout]:

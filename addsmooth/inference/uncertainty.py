@@ -129,6 +129,9 @@ class Uncertainty:
     def _sandwich(self, functionals: Array, noise: Matrix) -> Array:
         """Σ l_i l_i' σ_i², exactly. Large problems go through a basis of the rows, in batches."""
         smoother, (n, q) = self.fit.smoother, (noise.shape[0], functionals.shape[1])
+        if self._curves_alone and noise.shape[1] == n:
+            assert isinstance(smoother, JointProfile)
+            return smoother.sandwich(functionals, noise.data**2)
         batch = max(30_000_000 // n, 8)
         if q <= batch:
             scores = noise.T @ smoother.solve_transposed(functionals)

@@ -18,6 +18,7 @@ from addsmooth.projection.points import (
     Points,
     Sample,
     dense,
+    row_dots,
     scale_rows,
     stacked,
     summed,
@@ -174,6 +175,22 @@ class Columns:
 
         return summed(chunk, len(at), self._width)
 
+    def quadratic(self, matrix: Array, at: Points) -> Array:
+        """b' matrix b for the row b of each point, on the banded bases."""
+        raw = _transformed(matrix, [transform.T for transform in self.transforms])
+        spans = _spans([block.size for block in self.blocks])
+        present = [k for k, block in enumerate(self.blocks) if block.term in at.terms]
+
+        def chunk(rows: slice) -> Array:
+            part = at.take(rows)
+            bases = {k: self.blocks[k].basis(part.terms[self.blocks[k].term]) for k in present}
+            total = np.zeros(len(part))
+            for j, k in combinations_with_replacement(present, 2):
+                total += (2 - (j == k)) * _row_forms(bases[j], raw[spans[j], spans[k]], bases[k])
+            return total
+
+        return stacked(chunk, len(at), loops.BAND * len(self.blocks))
+
     @property
     def _width(self) -> int:
         return loops.BAND if self.blended else max(block.size for block in self.blocks)
@@ -229,8 +246,19 @@ def _weighted_product(left: Matrix, w: Array, right: Matrix) -> Array:
     if not sparse.issparse(left):
         return _weighted_product(right, w, left).T
     out = np.zeros((left.shape[1], right.shape[1]))
-    bands = (
-        a.reshape(-1, loops.BAND) for a in (left.indices, left.data, right.indices, right.data)
-    )
-    loops.band_gram(*bands, w, out)
+    loops.band_gram(*_band(left), *_band(right), w, out)
     return out
+
+
+def _row_forms(left: Matrix, matrix: Array, right: Matrix) -> Array:
+    if not sparse.issparse(right):
+        return row_dots(left @ matrix, right)
+    if not sparse.issparse(left):
+        return _row_forms(right, matrix.T, left)
+    out = np.empty(left.shape[0])
+    loops.band_form(*_band(left), *_band(right), np.ascontiguousarray(matrix), out)
+    return out
+
+
+def _band(basis: Matrix) -> tuple[Array, Array]:
+    return basis.indices.reshape(-1, loops.BAND), basis.data.reshape(-1, loops.BAND)

@@ -76,6 +76,23 @@ def band_gram(
 
 
 @compiled
+def band_form(
+    columns: Array, left: Array, others: Array, right: Array, matrix: Array, out: Array
+) -> None:
+    """out_i = left_i' matrix right_i: the transpose of `band_gram`."""
+    flat, stride = matrix.reshape(-1), np.uint64(matrix.shape[1])
+    for i in range(len(out)):
+        at, total = np.uint64(columns[i, 0]) * stride + np.uint64(others[i, 0]), 0.0
+        for k in range(BAND):
+            row = 0.0
+            for m in range(BAND):
+                row += flat[at + np.uint64(m)] * right[i, m]
+            total += left[i, k] * row
+            at += stride
+        out[i] = total
+
+
+@compiled
 def lattice_rows(u: Array, cells: Array, windows: Array, shares: Array) -> None:
     """The windows that hold each row, and their shares: products of the axes' spline shares."""
     for i in range(len(windows)):

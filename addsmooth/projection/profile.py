@@ -115,6 +115,11 @@ class JointProfile(Profile, Posterior):
         rest = self._remainder(rows)
         return self.base.covariance(rows[: self.base.size]) + rest.T @ self.inverse @ rest
 
+    def sandwich(self, rows: Array, variances: Array) -> Array:
+        """The covariance under independent errors, by one pass. It is for columns alone."""
+        gains, weights = self.inverse @ rows, self.sample.weights**2 * variances
+        return gains.T @ self.columns.reweighted(Sample(self.sample.points, weights)).gram @ gains
+
     @cached_property
     def leverage(self) -> Array:
         return self.sample.weights * self._variance(self.sample.points, self.base.seen)
@@ -125,10 +130,12 @@ class JointProfile(Profile, Posterior):
         return self.columns.gram - 2 * self.absorbed.overlap + energy
 
     def _variance(self, at: Points, seen: Points) -> Array:
+        if not self.base.size and len(at) > 5 * self.columns.size:
+            return self.columns.quadratic(self.inverse, at)
+
         def chunk(part: slice) -> Array:
             rest, local = self.columns.matrix(at.take(part)), seen.take(part)
-            if self.base.size:
-                rest -= self.base.read(self.absorbed.coefficients, local)
+            rest -= self.base.read(self.absorbed.coefficients, local)
             return self.base.variance(local) + row_dots(rest @ self.inverse, rest)
 
         return stacked(chunk, len(at), 2 * self.columns.size)
