@@ -13,25 +13,38 @@ from addsmooth.projection.points import Array
 
 REACH = 1.5  # the half-width of the spline kernel, in node spacings
 RANK_SHARE = 0.7
+GRACE = 0.1  # how far beyond the data, in ranges, a tangent is always followed
 
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """A smooth increasing map from x to u in [0, 1], constant outside [low, high]."""
+    """A smooth increasing map from x to u in [0, 1], constant outside [low, high].
+
+    Beyond the two `fences` a curve follows its end tangents only by the share `trust`, and its
+    overall line by the rest: in a thin tail, the tangent rests on a row or two.
+    """
 
     knots: Array
     levels: Array
     low: float
     high: float
+    fences: tuple[float, float] = (-np.inf, np.inf)
+    trust: tuple[float, float] = (1.0, 1.0)
 
     @classmethod
     def warped(cls, x: Array) -> Axis:
         """Mostly rank, partly x, through the octiles: skewed data leave no window empty."""
-        bulk, ranks = _bulk(x), np.linspace(0, 1, 9)
+        ordered, ranks = np.sort(x), np.linspace(0, 1, 9)
+        bulk = _bulk(ordered)
         knots, tie = np.unique(_quantiles(bulk, ranks), return_inverse=True)
         rank = np.bincount(tie, ranks) / np.bincount(tie)
         levels = RANK_SHARE * _unit(rank) + (1 - RANK_SHARE) * _unit(knots)
-        return cls(knots, levels, knots[0], knots[-1])
+        (least, most), span = ordered[[0, -1]], ordered[-1] - ordered[0]
+        # Full trust where the outer fifth of the range has a tenth of the rows; none at half that.
+        below = np.searchsorted(ordered, [least + 0.2001 * span, most - 0.2001 * span]) / len(x)
+        first, last = np.clip(20 * np.array([below[0], 1 - below[1]]) - 1, 0, 1)
+        fences = least - GRACE * span, most + GRACE * span
+        return cls(knots, levels, knots[0], knots[-1], fences, (first, last))
 
     @classmethod
     def even(cls, x: Array, half_width: float, fewest: int) -> tuple[Axis, int]:
@@ -45,7 +58,7 @@ class Axis:
     @staticmethod
     def span(x: Array, margin: float = 0.0) -> tuple[float, float]:
         """The range of x, without outliers that lie more than `margin` beyond its bulk."""
-        low, high = _bulk(x)[[0, -1]]
+        low, high = _bulk(np.sort(x))[[0, -1]]
         near = x[(x >= low - margin) & (x <= high + margin)]
         return float(near.min()), float(near.max())
 
@@ -53,6 +66,11 @@ class Axis:
         u = np.empty(len(x))
         loops.warp(np.array(x, float), self.knots, self._cubics, self.low, self.high, u)
         return u
+
+    def overshoot(self, x: Array) -> Array:
+        """The part of each x over which a curve follows its overall line, and not its tangent."""
+        beyond = x - np.clip(x, *self.fences)
+        return np.asarray(beyond * (1 - np.where(beyond < 0, *self.trust)))
 
     def shapes(self, x: Array, count: int) -> Array:
         """Orthonormal polynomials in u of degrees 1 to `count`; 0 where ties leave no more."""
@@ -86,9 +104,8 @@ class Axis:
         return self._curve(x), x
 
 
-def _bulk(x: Array) -> Array:
-    """The sorted values without far outliers, which must not set the scale."""
-    ordered = np.sort(x)
+def _bulk(ordered: Array) -> Array:
+    """Sorted values without their far outliers, which must not set the scale."""
     low, high = _quantiles(ordered, np.array([1 / 8, 7 / 8]))
     middle, reach = (low + high) / 2, 3.5 * (1 + 1e-6) * (high - low)
     start, stop = np.searchsorted(ordered, [middle - reach, middle + reach])

@@ -69,6 +69,20 @@ class Component:
     def readout(self, x: Array) -> Matrix:
         return self._times_by(self.lines.readout(x[:, self.covariate]), x)
 
+    def overshoots(self, x: Array) -> bool:
+        """Whether some points lie where the curve leaves its tangent. See `Axis`."""
+        if not isinstance(self.lines, BlendedLines) or not len(x):
+            return False
+        values = x[:, self.covariate]
+        return bool(self.lines.axis.overshoot(np.array([values.min(), values.max()])).any())
+
+    def tempered(self, x: Array) -> Array:
+        """The points without their overshoot."""
+        assert isinstance(self.lines, BlendedLines)
+        x = x.copy()
+        x[:, self.covariate] -= self.lines.axis.overshoot(x[:, self.covariate])
+        return x
+
     def directions(self, gram: Array) -> tuple[Array, Array]:
         """The eigenvectors of the component's own hat matrix (Demmler and Reinsch's basis)."""
         free = self.lines.agreeing.copy()
@@ -151,7 +165,7 @@ class Columns:
     def matrix(self, at: Points, readout: bool = False) -> Array:
         out = np.zeros((len(at), self.size))
         for basis, transform, span in self._parts(at, readout):
-            out[:, span] = basis @ transform
+            out[:, span] += basis @ transform
         return out
 
     def read(self, coefficients: Array, at: Points, readout: bool = True) -> Array:
@@ -170,23 +184,21 @@ class Columns:
         def chunk(rows: slice) -> Array:
             out, part = np.zeros((self.size, v.shape[1])), v[rows]
             for basis, transform, span in self._parts(at.take(rows), readout):
-                out[span] = transform.T @ dense(basis.T @ part)
+                out[span] += transform.T @ dense(basis.T @ part)
             return out
 
         return summed(chunk, len(at), self._width)
 
     def quadratic(self, matrix: Array, at: Points) -> Array:
         """b' matrix b for the row b of each point, on the banded bases."""
-        raw = _transformed(matrix, [transform.T for transform in self.transforms])
-        spans = _spans([block.size for block in self.blocks])
-        present = [k for k, block in enumerate(self.blocks) if block.term in at.terms]
 
         def chunk(rows: slice) -> Array:
             part = at.take(rows)
-            bases = {k: self.blocks[k].basis(part.terms[self.blocks[k].term]) for k in present}
-            total = np.zeros(len(part))
-            for j, k in combinations_with_replacement(present, 2):
-                total += (2 - (j == k)) * _row_forms(bases[j], raw[spans[j], spans[k]], bases[k])
+            parts, total = list(self._parts(part, readout=False)), np.zeros(len(part))
+            for j, k in combinations_with_replacement(range(len(parts)), 2):
+                (left, into, down), (right, back, across) = parts[j], parts[k]
+                inner = into @ matrix[down, across] @ back.T
+                total += (2 - (j == k)) * _row_forms(left, inner, right)
             return total
 
         return stacked(chunk, len(at), loops.BAND * len(self.blocks))
@@ -197,8 +209,14 @@ class Columns:
 
     def _parts(self, at: Points, readout: bool) -> Iterator[tuple[Matrix, Array, slice]]:
         for block, transform, span in zip(self.blocks, self.transforms, self.spans, strict=True):
-            if block.term in at.terms:
-                x = at.terms[block.term]
+            if block.term not in at.terms:
+                continue
+            x = at.terms[block.term]
+            if isinstance(block, Component) and block.overshoots(x):
+                straight = self.roughness[span] == 0  # the overall line goes on; its bends do not
+                yield block.basis(x), transform * straight, span
+                yield block.basis(block.tempered(x)), transform * ~straight, span
+            else:
                 yield block.readout(x) if readout else block.basis(x), transform, span
 
 
