@@ -51,10 +51,10 @@ class Selector:
                 predicted[left] = estimator.build(kept, tuning).apply(kept.y, points.take(left))
             return np.bincount(groups, problem.sample.weights * (problem.y - predicted) ** 2)
 
-        # The smoothest fit that is within one standard error of the best.
+        # The smoothest fit that is within half a standard error of the best.
         losses = np.array([errors(tuning) for tuning in tunings])
         excess = losses - losses[losses.sum(axis=1).argmin()]
-        close = excess.mean(axis=1) <= excess.std(axis=1) / np.sqrt(excess.shape[1])
+        close = excess.mean(axis=1) <= 0.5 * excess.std(axis=1) / np.sqrt(excess.shape[1])
         best = np.flatnonzero(close)[-1]
         return tunings[best] | {"inflation": float(inflations[best])}
 

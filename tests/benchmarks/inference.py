@@ -19,7 +19,7 @@ from tests.benchmarks.problems import MAIN, Simulated, covariates, lla, table
 
 NOISES = {"plain": "nonrobust", "heteroskedastic": "HC3", "clustered": "cluster"}
 SIMULATED = {name: problem for name, problem in MAIN.items() if isinstance(problem, Simulated)}
-COVERAGE_RUNS, TEST_RUNS, CLUSTER = 40, 400, 5
+COVERAGE_RUNS, TEST_RUNS, CLUSTER = 60, 400, 5
 
 
 def sample(problem, noise, seed):
