@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -102,12 +103,13 @@ def row_products(factors: Sequence[Array]) -> Array:
 
 
 def in_chunks(work: Callable[[slice], T], rows: int, width: int) -> Iterator[T]:
-    """Run `work` on consecutive slices, sized for `width` numbers a row, on several threads."""
-    step = int(np.clip(CHUNK_CELLS // max(width, 1), 16, 32_768))
-    parts = [slice(start, start + step) for start in range(0, max(rows, 1), step)]
-    if len(parts) == 1:
-        yield work(parts[0])
+    """Run `work` on equal slices, sized for `width` numbers a row, on several threads."""
+    count = math.ceil(rows / np.clip(CHUNK_CELLS // max(width, 1), 16, 32_768))
+    if count <= 1:
+        yield work(slice(0, rows))
         return
+    step = math.ceil(rows / (count + count % 2))  # an even count leaves no thread idle
+    parts = [slice(start, start + step) for start in range(0, rows, step)]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         yield from pool.map(work, parts)
 
