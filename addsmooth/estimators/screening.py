@@ -29,11 +29,24 @@ def pair_evidence(problem: Problem, residuals: Array) -> tuple[Array, Array]:
 
     Returns a chi-squared statistic, and the smallest p-value over the degrees.
     """
+    squares = _pair_squares(problem, residuals)
+    sums = [squares[:, :k, :, :k].sum(axis=(1, 3)) for k in range(1, DEGREE + 1)]
+    chance = np.min([special.chdtrc(k * k, total) for k, total in enumerate(sums, 1)], axis=0)
+    return sums[-1] + sums[-1].T, np.minimum(chance, chance.T)
+
+
+def unfitted_interaction(problem: Problem, residuals: Array) -> float:
+    """How far the residuals follow quadratic interactions beyond chance, in degrees of freedom."""
+    p = len(problem.term.covariates)
+    return max(
+        float(_pair_squares(problem, residuals)[:, :2, :, :2].sum()) / 2 - 2 * p * (p - 1), 0
+    )
+
+
+def _pair_squares(problem: Problem, residuals: Array) -> Array:
+    """Squared z-scores of the products, by covariate and degree of each factor."""
     p, scores = len(problem.term.covariates), problem.sample.weights * residuals
     shapes = np.hstack([problem.shapes(problem.term, j, DEGREE) for j in range(p)])
     variance = max(np.mean(scores**2), problem.criterion.floor) * problem.criterion.inflation
     squares = (shapes.T @ (scores[:, None] * shapes)) ** 2 / (shapes.T**2 @ shapes**2 + 1e-9)
-    squares = squares.reshape(p, DEGREE, p, DEGREE) * (1 - np.eye(p))[:, None, :, None] / variance
-    sums = [squares[:, :k, :, :k].sum(axis=(1, 3)) for k in range(1, DEGREE + 1)]
-    chance = np.min([special.chdtrc(k * k, total) for k, total in enumerate(sums, 1)], axis=0)
-    return sums[-1] + sums[-1].T, np.minimum(chance, chance.T)
+    return squares.reshape(p, DEGREE, p, DEGREE) * (1 - np.eye(p))[:, None, :, None] / variance

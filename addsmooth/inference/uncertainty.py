@@ -15,6 +15,8 @@ from scipy import special
 from addsmooth.errors import SmoothError
 from addsmooth.estimators.fit import Fit
 from addsmooth.estimators.problem import canonical_order
+from addsmooth.estimators.screening import unfitted_interaction
+from addsmooth.estimators.tables import UNPOOLED_ROWS
 from addsmooth.projection import Points
 from addsmooth.projection.points import Array, Matrix, grouping, stacked
 from addsmooth.projection.profile import JointProfile
@@ -57,9 +59,9 @@ class Uncertainty:
             return self._variances_from(at, self._root)
         posterior = self.variance * smoother.variance(at)
         if self.cov_type == "nonrobust":
-            return np.maximum(posterior, 0)
+            return np.maximum(posterior, 0) + self._unseen
         allowance = np.maximum(posterior - self._variances_from(at, self._even_root), 0)
-        return self._variances_from(at, self._root) + self._inflation * allowance
+        return self._variances_from(at, self._root) + self._inflation * allowance + self._unseen
 
     def band_bias(self, functionals: Array, errors: Array) -> float:
         """How many standard errors a simultaneous band adds for bias.
@@ -80,6 +82,14 @@ class Uncertainty:
             step = smoother.solve(residuals)
             bias = bias + step
         return bias[:, 0]
+
+    @cached_property
+    def _unseen(self) -> float:
+        """The mean square of an interaction too weak for a small sample to select a window for."""
+        problem, term = self.fit.problem, self.fit.problem.multivariate
+        if not term or term.window or not self._curves_alone or len(problem) > UNPOOLED_ROWS:
+            return 0.0
+        return self.variance * unfitted_interaction(problem, self.fit.residuals) / len(problem)
 
     @property
     def _curves_alone(self) -> bool:

@@ -217,3 +217,16 @@ def test_a_sampled_background_averages_like_all_rows():
     exact = np.diff([result.predict(data.assign(x1=value)).mean() for value in at])[0]
     contrast = result.partial_effect("x1", at=[0.9], reference=0.1).iloc[0]
     assert abs(contrast.effect - exact) < 0.5 * contrast.se
+
+
+def test_intervals_allow_for_an_interaction_too_weak_to_select():
+    def covered(terms, seed):
+        data = asm.datasets.EXAMPLES["example3"].sample(seed=seed)
+        interval = asm.smooth(f"y ~ {terms}", data).fit().get_prediction().conf_int()
+        return data.truth.between(*interval.T).mean()
+
+    joint, additive = (
+        np.mean([covered(terms, seed) for seed in range(20)])
+        for terms in ("lla(x1, x2)", "s(x1) + s(x2)")
+    )
+    assert joint > 0.92 and joint > additive + 0.02
