@@ -84,12 +84,19 @@ def test_smooth_terms_recover_the_predictor(name, terms, method):
     assert_allclose(result.predict_terms().sum(axis=1), result.predict(which="linear"))
 
 
-@pytest.mark.parametrize("name", ["binomial", "poisson", "gamma"])
-@pytest.mark.parametrize("method", ["smooth_backfit", "two_step"])
-def test_intervals_cover_the_mean_over_repeated_samples(name, method):
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize(
+    ("terms", "method"),
+    [
+        ("s(x1) + s(x2)", "smooth_backfit"),
+        ("s(x1) + s(x2)", "two_step"),
+        ("lla(x1, x2)", "smooth_backfit"),
+    ],
+)
+def test_intervals_cover_the_mean_over_repeated_samples(name, terms, method):
     def covered(seed):
-        data = drawn(name, 500, interaction=0, seed=seed)
-        model = asm.smooth("y ~ s(x1) + s(x2)", data, family=FAMILIES[name], offset="shift")
+        data = drawn(name, 500, interaction=2.0 * terms.startswith("lla"), seed=seed)
+        model = asm.smooth(f"y ~ {terms}", data, family=FAMILIES[name], offset="shift")
         return data.mu.between(*model.fit(method=method).get_prediction().conf_int().T).mean()
 
     assert np.mean([covered(seed) for seed in range(8)]) > 0.85
