@@ -95,10 +95,8 @@ class SmoothModel:
 
         used = parsed.columns([parsed.response, *parsed.predictors])
         columns = {name: table.row_values(frame, outside.get(name, name), name) for name in used}
-        w = table.row_numbers(frame, "weights", weights, default=1)
+        w = table.row_weights(frame, weights)
         shift = table.row_numbers(frame, "offset", offset, default=0)
-        if np.any(w < 0):
-            raise SmoothError(f"weights must not be negative, but one is {np.nanmin(w):g}.")
         per_row = {**columns, "the weights": pd.Series(w), "the offset": pd.Series(shift)}
         keep = _usable(per_row, missing) & (w > 0)
         if not keep.any():

@@ -316,7 +316,4 @@ class SmoothResults(FitStatistics):
             weights = name
         elif isinstance(weights, int | float):
             weights = np.full(len(frame), weights)
-        values = table.row_numbers(frame, "weights", weights, response.unit)
-        if np.any(values < 0):
-            raise SmoothError(f"weights must not be negative, but one is {np.nanmin(values):g}.")
-        return np.maximum(values / response.unit, 1e-200)
+        return np.maximum(table.row_weights(frame, weights, response.unit) / response.unit, 1e-200)

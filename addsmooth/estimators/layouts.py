@@ -101,7 +101,7 @@ class Tiler:
         p = len(self.term.covariates)
         windowed = [j for j, width in enumerate(self.term.window or ()) if width < np.inf]
         layout = Layout.additive(p).with_windows(windowed, 1).with_local(range(p), LINE)
-        if not windowed or p == 1:
+        if not windowed:
             return Layout.additive(p)
         tiling, where = self(layout), self.term.label
         limits.OVERLAP.check(tiling.lattice.overlap, where)

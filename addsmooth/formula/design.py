@@ -61,9 +61,6 @@ class Design:
     def encode(self, columns: Columns, rows: int) -> Points:
         if columns is not self.columns:
             self._check_row_wise(columns)
-        return self._encode(columns, rows)
-
-    def _encode(self, columns: Columns, rows: int) -> Points:
         scope = self._scope(columns)
         codes = {code: self._codes(code, scope, rows) for code in self._levels}
         terms = self._linear_arrays(scope, rows)
@@ -89,6 +86,9 @@ class Design:
         for linear in self.parsed.linear:
             codes[self._label(linear)] = tuple(factor.expr for factor in linear.factors)
         return self.parsed.columns(codes[term.label])
+
+    def terms_using(self, column: str | int) -> tuple[Term, ...]:
+        return tuple(term for term in self.terms if column in self.sources(term))
 
     def columns_of(self, name: str) -> list[str]:
         """The columns that a covariate is computed from."""
@@ -136,24 +136,28 @@ class Design:
 
     @cached_property
     def _whole_column_codes(self) -> list[str]:
-        """Those whose values change when the lowest, or the highest, rows stand alone."""
+        names = self.parsed.names
+        computed = [c for c in self.parsed.predictors if names.columns(c) and not names.column(c)]
+        return [code for code in computed if not self._is_row_wise(code)]
 
-        def changes(code: str, end: slice) -> bool:
-            whole = {name: self.columns[name] for name in self.parsed.columns([code])}
-            rows = np.argsort(next(iter(whole.values()))[:1000].to_numpy())[end]
+    def _is_row_wise(self, code: str) -> bool:
+        """Whether its values stay the same when the lowest, or the highest, rows stand alone."""
+        whole = {name: self.columns[name] for name in self.parsed.columns([code])}
+        expected = _as_array(self._run(code, self._scope(whole)))
+        order = np.argsort(next(iter(whole.values()))[:1000].to_numpy())
+        for rows in np.split(order, [len(order) // 2]):
             part = {name: values[rows].reset_index(drop=True) for name, values in whole.items()}
-            expected = _as_array(self._run(code, self._scope(whole)))
             try:
                 found = _as_array(self._run(code, self._scope(part)))
             except SmoothError:
-                return True
-            if expected.dtype.kind != "f":
-                return not np.array_equal(found, expected[rows])
-            return not np.allclose(found, expected[rows], 1e-9, 1e-12 * np.abs(expected).max())
-
-        half, names = min(self.rows, 1000) // 2, self.parsed.names
-        computed = [c for c in self.parsed.predictors if names.columns(c) and not names.column(c)]
-        return [c for c in computed if changes(c, slice(half)) or changes(c, slice(half, None))]
+                return False
+            if expected.dtype.kind == "f":
+                same = np.allclose(found, expected[rows], 1e-9, 1e-12 * np.abs(expected).max())
+            else:
+                same = np.array_equal(found, expected[rows])
+            if not same:
+                return False
+        return True
 
     def _scope(self, columns: Columns) -> dict[str, Any]:
         scope: dict[str, Any] = {}

@@ -81,6 +81,13 @@ def row_numbers(frame: pd.DataFrame, what: str, given: Any, default: float) -> A
     return values
 
 
+def row_weights(frame: pd.DataFrame, given: Any, default: float = 1.0) -> Array:
+    weights = row_numbers(frame, "weights", given, default)
+    if np.any(weights < 0):
+        raise SmoothError(f"weights must not be negative, but one is {np.nanmin(weights):g}.")
+    return weights
+
+
 def plain(values: pd.Series, name: str) -> pd.Series:
     values = values.reset_index(drop=True)
     if isinstance(values.dtype, pd.ArrowDtype):

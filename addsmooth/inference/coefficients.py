@@ -61,20 +61,24 @@ def f_test(hypotheses: Any, params: pd.Series, covariance: Array, df: float) -> 
 
 
 def test_terms(terms: Sequence[Term], params: Array, covariance: Array, df: float) -> Any:
-    """A joint test for each linear term: F, or chi-squared where df is infinite."""
+    """A joint test for each linear term."""
     from statsmodels.stats.contrast import WaldTestResults
 
     rows, start = {}, 0
     for term in (term for term in terms if term.linear):
         at = slice(start, start := start + len(term.covariates))
-        statistic, rank = wald(params[at], covariance[at, at])
-        row = {"statistic": statistic, "pvalue": f_tail(statistic, rank, df), "df_constraint": rank}
-        rows[term.label] = row | (
-            {"statistic": statistic / rank, "df_denom": df} if df < np.inf else {}
-        )
-    columns = ["statistic", "pvalue", "df_constraint", *(["df_denom"] if df < np.inf else [])]
+        rows[term.label] = joint_test(params[at], covariance[at, at], df)
+    columns = ["statistic", "pvalue", "df_constraint"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+    if df < np.inf:
+        table["df_denom"] = df
     return WaldTestResults(None, "F" if df < np.inf else "chi2", None, table=table)
+
+
+def joint_test(values: Array, covariance: Array, df: float) -> tuple[float, float, int]:
+    """That all values are 0: F (chi-squared where df is infinite), its p-value and its rank."""
+    statistic, rank = wald(values, covariance)
+    return statistic / rank if df < np.inf else statistic, f_tail(statistic, rank, df), rank
 
 
 def f_tail(chi_squared: float, rank: int, df: float) -> float:

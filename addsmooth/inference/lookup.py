@@ -81,7 +81,7 @@ def column_effect(design: Design, name: str | int) -> Effect | None:
 
     A smooth with `by` is a set of curves, and not one effect of its covariate.
     """
-    terms = tuple(term for term in design.terms if name in design.sources(term))
+    terms = design.terms_using(name)
     if not terms or any(term.by and name in term.covariates for term in terms):
         return None
     first, name = terms[0], str(name)

@@ -15,6 +15,7 @@ from addsmooth.inference.effects import Effects
 from addsmooth.inference.lookup import Effect
 from addsmooth.inference.support import MARGIN
 from addsmooth.inference.uncertainty import Uncertainty, critical_value, simultaneous_value
+from addsmooth.projection.axis import RANK_SHARE
 from addsmooth.projection.lines import Interpolation
 from addsmooth.projection.points import Array, grouping
 
@@ -64,8 +65,8 @@ class PartialEffects:
         term = effect.term
         if effect.through:
             x = table.numbers(self.design.values(effect.name), effect.name)
-            grid, curve = self._column_curve(effect)
-            return np.interp(x[rows], grid, self.effects.estimate(curve))
+            curve = self.effects.estimate(self._column_curve(effect))
+            return np.interp(x[rows], _column_grid(x), curve)
         if term.linear:
             return self.effects.term_values(term, self.design.points.take(rows))
         x, values = self.design.points.terms[term.label][rows], np.zeros(len(rows))
@@ -85,7 +86,8 @@ class PartialEffects:
         x = table.numbers(table.conform(given, seen, name), name)
         if not (len(x) and np.isfinite(x).all()):
             raise SmoothError(f"The values given for {name} must be finite, and at least one.")
-        low, high = np.quantile(table.numbers(seen, name), [0, 1])
+        known = table.numbers(seen, name)
+        low, high = known.min(), known.max()
         if np.any(np.abs(x - (low + high) / 2) > (0.5 + MARGIN) * (high - low)):
             warn(f"Some values given for {name} lie outside the data.", ExtrapolationWarning)
         return x
@@ -148,7 +150,8 @@ class PartialEffects:
     def _column_rows(
         self, effect: Effect, at: Any, reference: Any, derivative: bool
     ) -> tuple[Any, Array]:
-        values, (grid, curve) = self.design.values(effect.name), self._column_curve(effect)
+        values = self.design.values(effect.name)
+        grid = _column_grid(table.numbers(values, effect.name))
 
         def rows_at(x: Array) -> Array:
             return self._with_column(effect, pd.Series(table.in_kind_of(values, x)))
@@ -161,17 +164,21 @@ class PartialEffects:
         elif reference is not None:
             rows = rows_at(x) - rows_at(self._numbers(effect.name, reference))
         else:
+            curve = self._column_curve(effect)
             rows = curve if at is None else rows_at(x) - rows_at(grid[:1]) + curve[:, :1]
         return table.in_kind_of(values, x), rows
 
-    def _column_curve(self, effect: Effect) -> tuple[Array, Array]:
-        """A grid that is closer where the data are dense, and the centred effect on it."""
-        values = self.design.values(effect.name)
-        x, levels = table.numbers(values, effect.name), np.linspace(0, 1, 100)
-        grid = np.unique(0.7 * np.quantile(x, levels) + 0.3 * (x.min() + levels * np.ptp(x)))
-        grid = grid.clip(x.min(), x.max())
-        rows = self._with_column(effect, pd.Series(table.in_kind_of(values, grid)))
-        return grid, rows - rows @ Interpolation(grid).average(x, self._weights)[:, None]
+    def _column_curve(self, effect: Effect) -> Array:
+        """The centred effect on the column's grid."""
+
+        def make() -> Array:
+            values = self.design.values(effect.name)
+            x = table.numbers(values, effect.name)
+            grid = _column_grid(x)
+            rows = self._with_column(effect, pd.Series(table.in_kind_of(values, grid)))
+            return rows - rows @ Interpolation(grid).average(x, self._weights)[:, None]
+
+        return self.effects.fit.problem.remember(("column", effect), make)
 
     def _with_column(self, effect: Effect, values: pd.Series) -> Array:
         """The terms that use a column, averaged over the rows with it set to each value."""
@@ -210,3 +217,11 @@ class PartialEffects:
         return pd.DataFrame(
             {"effect": estimate, "se": se, "lower": estimate - reach, "upper": estimate + reach}
         )
+
+
+def _column_grid(x: Array) -> Array:
+    """Closer together where the data are dense."""
+    levels = np.linspace(0, 1, 100)
+    even = x.min() + levels * np.ptp(x)
+    grid = np.unique(RANK_SHARE * np.quantile(x, levels) + (1 - RANK_SHARE) * even)
+    return grid.clip(x.min(), x.max())

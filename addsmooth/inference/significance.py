@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from addsmooth.inference.analysis import Analysis
-from addsmooth.inference.coefficients import f_tail, wald
+from addsmooth.inference.coefficients import joint_test
 from addsmooth.inference.lookup import find_effects
 from addsmooth.inference.score_test import TestResult
 from addsmooth.terms import Term
@@ -14,7 +14,7 @@ from addsmooth.terms import Term
 def significance(analysis: Analysis, name: str | int, seed: int | None) -> TestResult:
     """A column is tested in every term that uses it, and a term's label in that term alone."""
     design = analysis.design
-    terms = [term for term in design.terms if name in design.sources(term)]
+    terms = list(design.terms_using(name))
     terms = terms or [term for term in design.terms if term.linear and term.label == name]
     if not terms:
         effects = find_effects(design, name)
@@ -42,6 +42,6 @@ def _wald_test(analysis: Analysis, terms: list[Term], null: str) -> TestResult:
     linear = [term for term in analysis.design.terms if term.linear]
     own = np.array([term in terms for term in linear for _ in term.covariates])
     values, df = analysis.effects.parameters[1], analysis.uncertainty.df
-    statistic, rank = wald(values[own], analysis.parameter_covariance[np.ix_(own, own)])
-    shown = statistic / rank if df < np.inf else statistic
-    return TestResult(null, shown, f_tail(statistic, rank, df), "Wald")
+    covariance = analysis.parameter_covariance[np.ix_(own, own)]
+    statistic, pvalue, _ = joint_test(values[own], covariance, df)
+    return TestResult(null, statistic, pvalue, "Wald")

@@ -28,7 +28,7 @@ def stencil(fit: Fit, design: Design, rows: Rows, name: str) -> Stencil:
     for term in design.terms:
         if not term.linear and name in term.covariates:
             parts += fit.smoother.stencil(rows.points, term.label, term.covariates.index(name))
-    linear = [term.label for term in design.terms if term.linear and name in design.sources(term)]
+    linear = [term.label for term in design.terms_using(name) if term.linear]
     if linear and len(rows.points) and rows.columns[name].dtype.kind in "bif":
         x, step = rows.columns[name].astype(float), 1e-6 * design.columns[name].astype(float).std()
         factor = 1 / ((x + step) - (x - step)).to_numpy()
