@@ -24,7 +24,7 @@ print(surface.test_additivity())
 print(surface.test_additivity("Wind", "Temp"))
 
 # %% [markdown]
-# Ozone is highest on hot, still days. The map shows how far the fit departs from a sum of effects.
+# Ozone is highest on warm, still days. The map shows how far the fit departs from a sum of effects.
 
 # %%
 surface.plot_surface("Wind", "Temp")
