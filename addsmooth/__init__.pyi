@@ -4,12 +4,14 @@ from . import projection as projection
 from .comparison import anova as anova
 from .comparison import compare as compare
 from .errors import ConvergenceWarning as ConvergenceWarning
+from .errors import CopiesWarning as CopiesWarning
+from .errors import DispersionWarning as DispersionWarning
 from .errors import ExtrapolationWarning as ExtrapolationWarning
 from .errors import LimitError as LimitError
 from .errors import SeparationWarning as SeparationWarning
 from .errors import SmoothError as SmoothError
 from .errors import SmoothWarning as SmoothWarning
 from .model import SmoothModel as SmoothModel
+from .model import load as load
 from .model import smooth as smooth
 from .results import SmoothResults as SmoothResults
-from .storage import load as load

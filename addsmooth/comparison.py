@@ -55,14 +55,16 @@ def anova(smaller: SmoothResults, larger: SmoothResults, *, seed: int | None = 0
     The covariance type is the larger model's. Two plain linear models get the F test.
     """
     _check_results("anova", [smaller, larger])
-    small, large = smaller.model, larger.model
+    small, large = smaller.model.observations, larger.model.observations
+    for fit in (smaller, larger):
+        fit.analysis.needing_rows("anova")
     if not _same_response(smaller, larger):
         raise SmoothError(
             f"anova needs the same response and rows, but the fits have {smaller.nobs} and "
             f"{larger.nobs} rows. Drop rows with missing values before fitting both."
         )
     first, second = small.response, large.response
-    if first.description != second.description or not (
+    if first.family.description != second.family.description or not (
         np.allclose(first.weights, second.weights) and np.allclose(first.offset, second.offset)
     ):
         raise SmoothError("anova needs the same family, weights and offset in both fits.")
@@ -71,11 +73,11 @@ def anova(smaller: SmoothResults, larger: SmoothResults, *, seed: int | None = 0
             f"The models are not nested: only the first has {', '.join(extra)}. "
             "Give the smaller first."
         )
-    null = f"{small.formula} is enough, against {large.formula}"
+    null = f"{smaller.model.formula} is enough, against {larger.model.formula}"
     linear = all(term.linear for term in (*small.design.terms, *large.design.terms))
     if linear and not _spans(larger, smaller):
         raise SmoothError("The models are not nested: the second cannot make the first one's fit.")
-    if linear and larger.use_t:
+    if linear and larger.use_t and not (larger.rho or large.noise):
         rank = round(smaller.df_resid - larger.df_resid)
         if rank < 1:
             raise SmoothError("The second model must have more coefficients than the first.")
@@ -83,7 +85,13 @@ def anova(smaller: SmoothResults, larger: SmoothResults, *, seed: int | None = 0
         return TestResult(
             null, statistic, float(special.fdtrc(rank, larger.df_resid, statistic)), "F"
         )
-    return larger.analysis.hypotheses(seed).nested(small.design.terms, small.design.points, null)
+    copies = larger.analysis.copies
+    points = (
+        small.design.points
+        if copies is None
+        else small.design.points.take(np.unique(copies, return_index=True)[1])
+    )
+    return larger.analysis.hypotheses(seed).nested(small.design.terms, points, null)
 
 
 def _check_results(call: str, fits: list[SmoothResults]) -> None:
@@ -92,7 +100,7 @@ def _check_results(call: str, fits: list[SmoothResults]) -> None:
 
 
 def _same_response(first: SmoothResults, second: SmoothResults) -> bool:
-    return np.array_equal(first.model.response.y, second.model.response.y)
+    return np.array_equal(first.model.endog, second.model.endog)
 
 
 def _spans(larger: SmoothResults, smaller: SmoothResults) -> bool:
@@ -102,7 +110,7 @@ def _spans(larger: SmoothResults, smaller: SmoothResults) -> bool:
 
 
 def _label(result: SmoothResults) -> str:
-    options = result.options
+    options = result.analysis.options
     notes = [options.method] * (options.method != "smooth_backfit")
     notes += ["classic"] * options.classic + ["oracle step"] * options.oracle_step
     return result.model.formula + (f" [{', '.join(notes)}]" if notes else "")

@@ -22,6 +22,14 @@ class ExtrapolationWarning(SmoothWarning):
     """New points lie outside the data, or far from every row."""
 
 
+class DispersionWarning(SmoothWarning):
+    """Counts vary more than their family allows, so that its errors are too small."""
+
+
+class CopiesWarning(SmoothWarning):
+    """Some rows are copies of others, and were counted once."""
+
+
 class ConvergenceWarning(SmoothWarning):
     """Reweighting stopped before it converged."""
 
@@ -30,10 +38,20 @@ class SeparationWarning(ConvergenceWarning):
     """Fitted means reach the edge of the family's range, so that some effects are infinite."""
 
 
+_MODELS = ("family", "term or function")  # choices that name a model
+
+
 def unknown(what: str, name: object, known: Iterable[object]) -> SmoothError:
     """An error for a name that is not among `known`, with its near matches."""
     names = {str(item).lower(): str(item) for item in known}
-    near = [names[match] for match in difflib.get_close_matches(str(name).lower(), names)]
+    # A name with more or less in it, as quasipoisson has, is another thing and no misspelling.
+    alike = [key for key in names if len(key) > 2 and abs(len(key) - len(str(name))) <= 2]
+    near = [
+        names[match]
+        for match in difflib.get_close_matches(
+            str(name).lower(), alike if what in _MODELS else names
+        )
+    ]
     listed = ", ".join(map(repr, near or list(names.values())[:20]))
     hint = f"Did you mean {listed}?" if near else f"Choose from: {listed or '(none)'}."
     return SmoothError(f"Unknown {what} {name!r}. {hint}")

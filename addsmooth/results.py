@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from addsmooth.errors import ExtrapolationWarning, SmoothError, check_choice, warn
+from addsmooth import storage
+from addsmooth.errors import SmoothError, check_choice
 from addsmooth.fit_statistics import FitStatistics
 from addsmooth.formula import table
-from addsmooth.inference import slopes
-from addsmooth.inference.lookup import column_effect, find_effect, find_effects
-from addsmooth.inference.prediction import Prediction, Rows
+from addsmooth.inference import slopes, structure
+from addsmooth.inference.lookup import effect_named, find_effect, find_effects
+from addsmooth.inference.margins import MarginalEffects
+from addsmooth.inference.partial import Ask
+from addsmooth.inference.prediction import Prediction
+from addsmooth.inference.predictor import Predictions
 from addsmooth.inference.score_test import TestResult
 from addsmooth.inference.significance import significance
-from addsmooth.inference.support import Support
-from addsmooth.projection.points import Array
 from addsmooth.runtime import public_calls
-from addsmooth.terms import INTERCEPT
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from addsmooth.reporting.summary import Summary
+    from addsmooth.reporting.tables import Summary
 
 
 @public_calls
@@ -38,8 +41,13 @@ class SmoothResults(FitStatistics):
     of the fit. Reporting modules are imported on first use, as matplotlib is slow to load.
     """
 
-    def predict(self, new: Any = None, *, offset: Any = None, which: str = "mean") -> pd.Series:
-        """The mean (or with which="linear", the predictor) for each row; NaN if input is missing.
+    def predict(
+        self, new: Any = None, *, offset: Any = None, which: str = "mean", random: bool = True
+    ) -> pd.Series:
+        """The mean for each row; NaN if input is missing.
+
+        `which` may also be "linear", for the predictor, or "sd", for the noise. With `random`
+        False, and for a new group, the random effects are 0.
 
         Examples
         --------
@@ -48,40 +56,54 @@ class SmoothResults(FitStatistics):
         >>> asm.smooth("y ~ s(x)", line).fit().predict({"x": [2.5, None]}).round(6).tolist()
         [5.0, nan]
         """
-        check_choice("value of which", which, ("mean", "linear"))
-        rows = self._rows(new, offset)
-        eta = self._predictor(rows)
-        return pd.Series(
-            rows.expand(self.model.response.mean(eta) if which == "mean" else eta), rows.index
-        )
+        check_choice("value of which", which, ("mean", "linear", "sd"))
+        if table.is_partitioned(new):
+            from addsmooth.partitions import lazy_predictions
+
+            return lazy_predictions(self.analysis, new, offset, which, random)  # type: ignore[no-any-return]
+        return self._predictions.values(new, offset, which, random)
 
     def get_prediction(
-        self, new: Any = None, *, offset: Any = None, weights: Any = None
+        self,
+        new: Any = None,
+        *,
+        offset: Any = None,
+        weights: Any = None,
+        which: str = "mean",
+        random: bool = True,
     ) -> Prediction:
-        """Predictions with standard errors and intervals: see `summary_frame` of the result.
+        """`predict` with standard errors and intervals: see `summary_frame` of the result.
 
         `weights` are those of the new observations, for their intervals. By default they come
         from the column that weighted the fit, if `new` has it, and otherwise are the mean weight.
         """
-        rows, response = self._rows(new, offset), self.model.response
-        eta, uncertainty = self._predictor(rows), self.analysis.uncertainty
-        se = np.sqrt(uncertainty.variances(rows.points))
-        noise = self.scale / self._new_weights(new, weights) if response.loss == "squared" else None
-        return Prediction(
-            rows.index, rows.expand(eta), rows.expand(se), noise, uncertainty.curve_df, response
-        )
+        check_choice("value of which", which, ("mean", "linear", "sd"))
+        return self._predictions.with_intervals(new, offset, weights, which, random)
 
     def predict_terms(self, new: Any = None, *, offset: Any = None) -> pd.DataFrame:
         """A centred column for each term, and `Intercept`. Rows sum to the linear predictor."""
-        rows, effects = self._rows(new, offset), self.analysis.effects
-        level = self.analysis.fit.shift + sum(
-            effects.estimate(effects.mean_row(t))[0] for t in self.model.design.terms
-        )
-        columns = {INTERCEPT: np.full(len(rows.points), level)}
-        for term in self.model.design.terms:
-            if term.label != INTERCEPT:
-                columns[term.label] = effects.term_values(term, rows.points)
-        return rows.frame(columns | ({"(offset)": rows.offset} if rows.offset.any() else {}))
+        return self._predictions.terms(new, offset)
+
+    def sample(
+        self,
+        new: Any = None,
+        draws: int = 1000,
+        seed: int | None = 0,
+        *,
+        offset: Any = None,
+        random: bool = True,
+    ) -> pd.DataFrame:
+        """Draws of the mean, a column each: any quantity derived from them has their spread.
+
+        Examples
+        --------
+        >>> import addsmooth as asm
+        >>> result = asm.smooth("Ozone ~ s(Temp)", asm.datasets.load("airquality")).fit()
+        >>> cool, hot = result.sample({"Temp": [70, 90]}).to_numpy()
+        >>> bool(np.quantile(hot / cool, 0.025) > 2)
+        True
+        """
+        return self._predictions.draws(new, offset, random, draws, seed)
 
     def partial_effect(
         self,
@@ -91,8 +113,11 @@ class SmoothResults(FitStatistics):
         derivative: bool = False,
         simultaneous: bool = False,
         alpha: float = 0.05,
+        *,
+        which: str = "linear",
+        by: str | Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
-        """One covariate's effect on the linear predictor, with `se`, `lower` and `upper`.
+        """One covariate's effect, with `se`, `lower` and `upper`.
 
         Parameters
         ----------
@@ -105,6 +130,10 @@ class SmoothResults(FitStatistics):
         derivative : bool
         simultaneous : bool
             Make the band cover the whole curve at once.
+        which : {"linear", "mean"}
+            "mean" gives the response's mean, averaged over the rows, and not centred.
+        by : column, or {column: values}, optional
+            Give a curve at each of several values of another column, its shift included.
 
         Examples
         --------
@@ -113,59 +142,104 @@ class SmoothResults(FitStatistics):
         >>> list(result.partial_effect("Temp", at=[90], reference=70))
         ['Temp', 'effect', 'se', 'lower', 'upper']
         """
-        design = self.model.design
-        effect = column_effect(design, name) or find_effect(design, name)
-        return self.analysis.partial.table(effect, at, reference, derivative, simultaneous, alpha)
+        analysis, ask = (
+            self.analysis.needing_rows("partial_effect"),
+            Ask(at, reference, derivative, simultaneous, alpha, which),
+        )
+        return analysis.partial.table(effect_named(analysis.design, name), ask, by)
+
+    def difference(
+        self,
+        name: str | int,
+        by: str,
+        levels: Any = None,
+        at: Any = None,
+        which: str = "linear",
+        simultaneous: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Level a of `by` less level b, along a covariate, for `levels` (a, b).
+
+        Examples
+        --------
+        >>> import addsmooth as asm
+        >>> result = asm.smooth("Ozone ~ lla(Temp, C(Month))", asm.datasets.load("airquality")).fit()
+        >>> list(result.difference("Temp", "Month", levels=(8, 9), at=[80]))
+        ['Temp', 'effect', 'se', 'lower', 'upper']
+        """
+        analysis, ask = (
+            self.analysis.needing_rows("difference"),
+            Ask(at, None, False, simultaneous, alpha, which),
+        )
+        return analysis.partial.difference(effect_named(analysis.design, name), by, levels, ask)
 
     def derivatives(
         self, new: Any = None, *, offset: Any = None, which: str = "mean"
     ) -> pd.DataFrame:
         """The slope of `predict` in each smooth argument, per unit as written (time: per day)."""
         check_choice("value of which", which, ("mean", "linear"))
-        rows, response = self._rows(new, offset), self.model.response
-        found = slopes.slopes(self.analysis.fit, self.model.design, rows)
-        if which == "mean" and response.loss == "link":
-            factor = response.mean_slopes(self.analysis.predictor(rows))[0]
-            found = {name: factor * slope for name, slope in found.items()}
-        return rows.frame(found)
-
-    def get_margeff(self, at: Any = "overall") -> slopes.MarginalEffects:
-        """Average `derivatives`, with standard errors.
-
-        `at` is "overall" (the rows of the fit), "mean" or "median" (numeric columns held there,
-        factors as they are), or a table of rows.
-        """
-        design = self.model.design
-        if not slopes.smooth_arguments(design):
-            raise SmoothError("The model has no smooth term. Its slopes are in params.")
-        rows, weights = self._rows(None), self.model.response.weights
-        if not isinstance(at, str):
-            rows = self._rows(at)
-            weights = np.ones(len(rows.points))
-        elif at != "overall":
-            check_choice("value of at", at, ("overall", "mean", "median"))
-            columns = design.held_at(at)
-            rows = replace(rows, columns=columns, points=design.encode(columns, self.nobs))
-        if not len(weights):
-            raise SmoothError("`at` has no complete row.")
-        return slopes.MarginalEffects.of(
-            self.analysis.uncertainty, design, self.model.response, rows, weights
+        rows, analysis = (
+            self._predictions.rows(new, offset),
+            self.analysis.needing_rows("derivatives"),
+        )
+        fit, design = analysis.fit, analysis.design
+        factor = (
+            fit.family.mean_slopes(analysis.predictor(rows))[0]
+            if which == "mean" and fit.family.link
+            else 1
+        )
+        stencils = {
+            name: slopes.stencil(fit, design, rows, name)
+            for name in slopes.smooth_arguments(design)
+        }
+        return rows.frame(
+            {
+                name: factor * slopes.slope(fit, own, len(rows.points))
+                for name, own in stencils.items()
+            }
         )
 
-    def local_additivity(self, new: Any = None) -> pd.DataFrame:
-        """Where the multivariate term is additive.
+    def get_margeff(self, at: Any = "overall") -> MarginalEffects:
+        """Effects on the mean, with standard errors: slopes, and contrasts for factors.
+
+        `at` is "overall" (the average over the rows of the fit), "mean" or "median" (one row
+        with every column there), or a table of rows to average over.
+        """
+        analysis = self.analysis.needing_rows("get_margeff")
+        return MarginalEffects.of(
+            analysis, at if isinstance(at, str) else self._predictions.rows(at)
+        )
+
+    def interactions(self) -> pd.DataFrame:
+        """The sets of covariates that interact, with their `edf` and `share` of the fit's variance."""
+        return structure.interactions(self.analysis.needing_rows("interactions"))
+
+    def concurvity(self) -> pd.DataFrame:
+        """From 0 to 1, how far the other terms can mimic each one: as `observed`, and at `worst`."""
+        return structure.concurvity(self.analysis.needing_rows("concurvity"))
+
+    def local_additivity(self, new: Any = None, term: str | None = None) -> pd.DataFrame:
+        """Where a multivariate term is additive. With several, name the `term`.
 
         `eta` is the local window's half-width on covariates scaled to [-1, 1]: 2 where the fit is
-        globally additive, less where it is additive only nearby. `W2` is the weight of the local
-        additive fit in (2.11). `nonadditive` is the fit less its additive part.
+        globally additive, less where it is additive only nearby. `W2` is the share of the local
+        additive fit, as in (2.11). `nonadditive` is the fit less its additive part.
         """
-        rows, term = self._rows(new, needs_offset=False), self.analysis.fit.problem.multivariate
-        if term is None:
+        analysis = self.analysis.needing_rows("local_additivity")
+        rows = self._predictions.rows(new, offsets=False, random=False)
+        terms = [own for own in analysis.design.terms if own.multivariate]
+        if term is not None:
+            terms = [own for own in terms if own == find_effects(analysis.design, term)[0].term]
+        if len(terms) > 1:
+            raise SmoothError(
+                f"Name the term, as in term={terms[0].label!r}: the model has several."
+            )
+        if not terms:
             count = len(rows.points)
             return rows.frame(
                 {"eta": np.full(count, 2.0), "W2": np.ones(count), "nonadditive": np.zeros(count)}
             )
-        return rows.frame(self.analysis.additivity(rows.points.terms[term.label]))
+        return rows.frame(analysis.additivity(terms[0], rows.points.terms[terms[0].label]))
 
     def test_additivity(
         self, x: str | None = None, y: str | None = None, *, seed: int | None = 0
@@ -184,12 +258,12 @@ class SmoothResults(FitStatistics):
         if x is None or y is None:
             return self.analysis.hypotheses(seed).additivity()
         return self.analysis.hypotheses(seed).pair(
-            *(find_effect(self.model.design, name).name for name in (x, y))
+            *(find_effect(self.analysis.design, name).name for name in (x, y))
         )
 
     def test_linearity(self, name: str | int, *, seed: int | None = 0) -> TestResult:
         """Test that a smooth covariate, or all of a term's, enters as a straight line."""
-        effects = find_effects(self.model.design, name)
+        effects = find_effects(self.analysis.design, name)
         if effects[0].term.linear:
             raise SmoothError(
                 f"{name} is a linear term. Write it as s({name}) to test its linearity."
@@ -200,7 +274,7 @@ class SmoothResults(FitStatistics):
 
     def test_significance(self, name: str | int, *, seed: int | None = 0) -> TestResult:
         """Test that a covariate, or a whole term, has no effect."""
-        return significance(self.analysis, name, seed)
+        return significance(self.analysis.needing_rows("test_significance"), name, seed)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The model, its linear terms and its smooth terms, as text, HTML or LaTeX."""
@@ -216,14 +290,51 @@ class SmoothResults(FitStatistics):
         derivative: bool = False,
         ax: Axes | None = None,
         simultaneous: bool = False,
+        *,
+        which: str = "linear",
+        by: str | Mapping[str, Any] | None = None,
     ) -> Figure:
-        """Draw all smooth effects, or those of one name, with a band and a rug.
+        """Draw `partial_effect` for all smooth covariates, or for one name, with a band and a rug.
 
-        `cpr` adds partial residuals.
+        `cpr` adds partial residuals. Curves for the levels of a factor include the levels' shifts.
         """
         from addsmooth.reporting.partial_plots import plot_partial
 
-        return plot_partial(self, name, plot_se, cpr, derivative, ax, simultaneous)
+        ask = Ask(derivative=derivative, simultaneous=simultaneous, which=which)
+        return plot_partial(
+            self.analysis.needing_rows("plot_partial"), name, ask, by, plot_se, cpr, ax
+        )
+
+    def plot_difference(
+        self,
+        name: str | int,
+        by: str,
+        levels: Any = None,
+        which: str = "linear",
+        simultaneous: bool = False,
+        ax: Axes | None = None,
+        at: Any = None,
+    ) -> Figure:
+        """Draw `difference`, and mark where its band leaves out zero."""
+        from addsmooth.reporting.partial_plots import plot_difference
+
+        frame = self.difference(name, by, levels, at, which, simultaneous)
+        return plot_difference(self.analysis, frame, by, levels, which, ax)
+
+    def surface(self, x: str, y: str, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """The prediction on a grid over two covariates, with its `se`, and whether it is `near` rows.
+
+        Other columns are held `at` given values, or else at their medians and commonest levels.
+        """
+        from addsmooth.inference.planes import Plane
+
+        return Plane.of(self.analysis.needing_rows("surface"), x, y).predictions(at or {})[0]
+
+    def diagnostics(self) -> pd.DataFrame:
+        """For each row, the `fitted` value, a `residual` that is standard normal under the model, and `leverage`."""
+        from addsmooth.inference.residuals import diagnostics
+
+        return diagnostics(self.analysis.needing_rows("diagnostics"))
 
     def plot_surface(
         self,
@@ -232,88 +343,59 @@ class SmoothResults(FitStatistics):
         at: dict[str, Any] | None = None,
         kind: str = "contour",
         ax: Axes | None = None,
+        se: bool = False,
     ) -> Figure:
-        """Draw the prediction over two smooth covariates, as "contour" or "3d", near the data.
-
-        Other columns are held `at` given values, or else at their medians and commonest levels.
-        """
+        """Draw `surface` near the data, as "contour" or "3d". With `se`, its standard error too."""
         from addsmooth.reporting.maps import plot_surface
 
-        return plot_surface(self, x, y, at or {}, kind, ax)
+        return plot_surface(
+            self.analysis.needing_rows("plot_surface"), x, y, at or {}, kind, ax, se
+        )
 
     def plot_additivity(self, x: str, y: str) -> Figure:
         """Map `local_additivity` over two covariates, averaged over the term's others."""
         from addsmooth.reporting.maps import plot_additivity
 
-        return plot_additivity(self, x, y)
+        return plot_additivity(self.analysis.needing_rows("plot_additivity"), x, y)
+
+    def plot_interactions(self, ax: Axes | None = None) -> Figure:
+        """Draw `interactions`: which covariates act together, and how strongly."""
+        from addsmooth.reporting.interactions import plot_interactions
+
+        return plot_interactions(self.analysis, self.interactions(), ax)
 
     def plot_diagnostics(self) -> Figure:
-        """Residuals against fitted values, their quantiles, their size, and leverage."""
+        """Draw `diagnostics`, with the autocorrelation of a series, and the random effects."""
         from addsmooth.reporting.diagnostics import plot_diagnostics
 
-        return plot_diagnostics(self)
+        return plot_diagnostics(self.analysis, self.diagnostics())
 
     def report(self, path: str | PathLike[str]) -> None:
-        """Write one self-contained HTML page: summary, effects, additivity map and diagnostics."""
+        """Write one self-contained HTML page: summary, effects, surfaces and diagnostics."""
         from addsmooth.reporting.report import write_report
 
+        self.analysis.needing_rows("report")
         write_report(self, path)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the formula, the columns used and the tuning, for `addsmooth.load`."""
-        from addsmooth.storage import save
-
-        save(self, path)
+    def save(self, path: str | PathLike[str], data: bool = True) -> None:
+        """Write the fit for `addsmooth.load`. Without `data`, the file holds no rows."""
+        rows = (
+            self.model.observations
+            if data and not self.analysis.sampled and self.analysis.design.rows
+            else None
+        )
+        if rows is None:
+            self.summary()  # its tests need the rows, so the file keeps their outcome
+        storage.save(storage.Contents(rows, self.analysis), path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from addsmooth.storage import pack, unpack
-
-        return unpack, pack(self)
+        rows = self.model.observations if self.analysis.design.rows else None
+        return type(self.model).restored, (storage.Pickled(storage.Contents(rows, self.analysis)),)
 
     def __repr__(self) -> str:
         edf = self.hat_matrix_trace
         return f"<SmoothResults {self.model.formula!r}: {self.nobs} rows, edf {edf:.2f}>"
 
-    def _rows(self, new: Any, offset: Any = None, needs_offset: bool = True) -> Rows:
-        model = self.model
-        if new is None:
-            shift = model.response.offset
-            if offset is not None:
-                shift = table.row_numbers(pd.DataFrame(index=model.index), "offset", offset, 0)
-            complete = np.ones(self.nobs, bool)
-            return Rows(model.index, complete, model.design.columns, model.design.points, shift)
-        if offset is None and needs_offset and model.response.offset.any():
-            offset = model.named.get("offset")
-            if offset is None:
-                warn("The fit had an offset array, but none is given for the new rows: 0 is used.")
-        rows = Rows.of(model.design, new, offset)
-        if remote := Support(self.analysis.fit.problem).remote(rows.points):
-            count = np.any(list(remote.values()), axis=0).sum()
-            warn(
-                f"{count} of the new rows lie outside the data or far from every row (in "
-                f"{'; '.join(remote)}). The fit is extended to them, and is less sure there.",
-                ExtrapolationWarning,
-            )
-        return rows
-
-    def _predictor(self, rows: Rows) -> Array:
-        eta = self.analysis.predictor(rows)
-        if not self.model.response.allows(eta):
-            warn(
-                f"Some predictions are outside the range of the {self.model.response.description} "
-                "model. A log or logit link keeps them inside.",
-                ExtrapolationWarning,
-            )
-        return eta
-
-    def _new_weights(self, new: Any, weights: Any) -> Array:
-        """Relative to the fit's mean weight."""
-        response, name = self.model.response, self.model.named.get("weights")
-        if new is None and weights is None:
-            return response.weights
-        frame = pd.DataFrame(index=self.model.index) if new is None else table.as_frame(new)
-        if weights is None and name in frame.columns:
-            weights = name
-        elif isinstance(weights, int | float):
-            weights = np.full(len(frame), weights)
-        return np.maximum(table.row_weights(frame, weights, response.unit) / response.unit, 1e-200)
+    @cached_property
+    def _predictions(self) -> Predictions:
+        return Predictions(self.analysis, self.model.observations)

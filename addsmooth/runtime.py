@@ -3,20 +3,56 @@
 import functools
 import inspect
 import os
+import shutil
 import sys
+import threading
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO, ParamSpec, TypeVar
 
+from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_controller = functools.cache(ThreadpoolController)
+MOST_THREADS = 4  # passes over the rows are bound by memory beyond that
+_bar: ContextVar[tqdm | None] = ContextVar("bar", default=None)
+
+
+def thread_count() -> int:
+    """Within the processors that affinity and a container's quota leave to this process."""
+    return int(min(cpu_count(), MOST_THREADS))
+
+
+class _BlasLimit:
+    """The limit is the whole process's, so overlapping calls share one, and the last lifts it."""
+
+    def __init__(self) -> None:
+        self.lock, self.holders, self.restore = threading.Lock(), 0, ExitStack()
+
+    @functools.cached_property
+    def controller(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.holders:
+                self.restore.enter_context(self.controller.limit(limits=1, user_api="blas"))
+            self.holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.holders -= 1
+            if not self.holders:
+                self.restore.close()
+
+
+_blas_limit = _BlasLimit()
 
 
 def single_threaded_blas(function: Callable[P, T]) -> Callable[P, T]:
@@ -24,7 +60,7 @@ def single_threaded_blas(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def limited(*args: P.args, **kwargs: P.kwargs) -> T:
-        with _controller().limit(limits=1, user_api="blas"):
+        with _blas_limit:
             return function(*args, **kwargs)
 
     return limited
@@ -40,13 +76,15 @@ def public_calls(cls: type[T]) -> type[T]:
 
 @contextmanager
 def write_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """An existing file is replaced only once the new one is whole."""
+    """An existing file is replaced only once the new one is whole, and keeps its permissions."""
     target = Path(path).resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
     try:
         with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -56,10 +94,22 @@ def write_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def progress_bar(show: bool | None) -> Iterator[Callable[[], object]]:
-    """Yields a function to call for each candidate fit. None shows long fits to a watching user."""
+def progress_bar(show: bool | None, unit: str = "fits") -> Iterator[None]:
+    """Count each `tick` inside. With `show` None, long fits show to a watching user."""
+    if sys.stderr is None:
+        show = False
     if show is False or (show is None and not (sys.stderr.isatty() or "ipykernel" in sys.modules)):
-        yield tuple
+        yield
         return
-    with tqdm(desc="Tuning", unit=" fits", delay=0 if show else 2, leave=False) as bar:
-        yield bar.update
+    with tqdm(desc="Tuning", unit=f" {unit}", delay=0 if show else 2, leave=False) as bar:
+        token = _bar.set(bar)
+        try:
+            yield
+        finally:
+            _bar.reset(token)
+
+
+def tick(unit: str = "fits") -> None:
+    """Advance the progress bar, if there is one that counts this unit."""
+    if (bar := _bar.get()) is not None and bar.unit == f" {unit}":
+        bar.update()

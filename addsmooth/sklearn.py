@@ -11,10 +11,14 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from addsmooth.errors import ExtrapolationWarning, check_choice
+from addsmooth.fitting.copies import originals
 from addsmooth.model import smooth
 from addsmooth.projection.columns import independent
-from addsmooth.projection.points import Array
+from addsmooth.projection.points import Array, Points
 from addsmooth.terms import OPTIONS
+
+# Repeats are written out as rows only within these bounds: among fewer, copies cannot be told.
+FEWEST_REPEATED, MOST_REPEATED = 100, 5_000_000
 
 
 class SmoothRegressor(RegressorMixin, BaseEstimator):
@@ -28,7 +32,7 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
     ----------
     term : str
         "lla" (the default), "s" for an additive model, or any other smooth term.
-    criterion : {"aicc", "aic", "gcv", "cv"}
+    criterion : {"aicc", "aic", "gcv", "cv"}, optional
 
     Examples
     --------
@@ -37,19 +41,19 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
     array([1.5])
     """
 
-    def __init__(self, term: str = "lla", criterion: str = "aicc") -> None:
+    def __init__(self, term: str = "lla", criterion: str | None = None) -> None:
         self.term = term
         self.criterion = criterion
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> SmoothRegressor:
-        check_choice("term", self.term, OPTIONS)
+        check_choice("term", self.term, set(OPTIONS) - {"re"})
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
         weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
-        # scikit-learn's weights count repeats, so a repeated row becomes one row of greater weight.
-        rows, copy = np.unique(np.column_stack([X, y])[weights > 0], axis=0, return_inverse=True)
-        weights = np.bincount(copy.ravel(), weights[weights > 0])
+        rows, weights = _counted(np.column_stack([X, y]), weights)
         data = _frame(rows[:, :-1]).assign(y=rows[:, -1])
-        model = smooth(self._formula(rows[:, :-1]), data, weights=weights)
+        # Weights that count repeats say nothing of the noise, whose model would undo them.
+        variance = "auto" if np.ptp(weights) == 0 else "constant"
+        model = smooth(self._formula(rows[:, :-1]), data, weights=weights, variance=variance)
         self.result_ = model.fit(criterion=self.criterion, progress=False)
         return self
 
@@ -71,6 +75,23 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
         elif curved:
             terms.append(f"{self.term}({', '.join(curved)})")
         return "y ~ " + (" + ".join(terms) or "1")
+
+
+def _counted(rows: Array, weights: Array) -> tuple[Array, Array]:
+    """scikit-learn's weights count repeats, so that weights and repeated rows must give one fit.
+
+    Repeats are rows of their own where chance explains them, as in coarse data. Otherwise they
+    are copies, which add to a row's weight and not to the sample's size.
+    """
+    rows, copy = np.unique(rows[weights > 0], axis=0, return_inverse=True)
+    counts = np.bincount(copy.ravel(), weights[weights > 0])
+    if np.array_equal(counts, counts.round()) and FEWEST_REPEATED <= counts.sum() <= max(
+        len(weights), MOST_REPEATED
+    ):
+        repeated = np.repeat(rows, counts.astype(int), axis=0)
+        if originals(Points.of(repeated[:, :-1]), repeated[:, -1]) is None:
+            return repeated, np.ones(len(repeated))
+    return rows, counts
 
 
 def _frame(X: Array) -> pd.DataFrame:

@@ -2,90 +2,139 @@
 
 from __future__ import annotations
 
+import ast
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula, ModelSpec
-from formulaic.materializers import FactorValues
-from formulaic.parser.types import Factor
-from formulaic.transforms import TRANSFORMS
-from formulaic.utils.stateful_transforms import stateful_eval
+from formulaic.parser.types import Term as FormulaicTerm
 
 from addsmooth import limits
 from addsmooth.errors import SmoothError
 from addsmooth.formula import table
+from addsmooth.formula.evaluation import Evaluator, PlainColumns, Scope, is_marked
+from addsmooth.formula.linear import LinearEncoder
 from addsmooth.formula.names import kept
 from addsmooth.formula.options import checked_options
 from addsmooth.formula.parse import Call, Parsed
 from addsmooth.projection.points import Array, Points
-from addsmooth.terms import INTERCEPT, Term
+from addsmooth.terms import FactorTerm, LinearTerm, RandomTerm, SmoothTerm, Term
 
-Columns = Mapping[str, pd.Series]  # plain columns of equal length, with nothing missing
+MANY_LEVELS = 30  # a main effect with more is kept as a column of codes, and not as dummies
 
 
 class Design:
-    """`context` holds the caller's functions and constants, and `options` those of each call."""
+    """`context` holds the caller's functions and constants, and `options` those of each call.
+
+    With what another design `learned`, `columns` may be empty: they then only show their kinds.
+    """
 
     def __init__(
         self,
         parsed: Parsed,
-        columns: Columns,
+        columns: PlainColumns,
         context: Mapping[str, Any],
         options: Sequence[Mapping[str, Any]],
+        learned: Mapping[str, Any] | None = None,
     ) -> None:
         self.parsed, self.columns, self.context = parsed, columns, context
-        self.response_name = parsed.names.show(parsed.response)
+        self.evaluator = Evaluator(parsed, context, dict(learned["state"]) if learned else {})
+        self.response_name = parsed.response_name
         self.predictors = parsed.columns(parsed.predictors)
-        self._linear_columns = parsed.columns(
-            [f.expr for t in parsed.linear for f in t.factors if parsed.names.column(f.expr)]
-        )
         self.rows = len(next(iter(columns.values())))
-        self._state: dict[str, Any] = {}  # of transforms such as center()
-        self._levels: dict[str, pd.Index] = {}
-        self._spec: ModelSpec | None = None
-
-        self.y = self._numbers(parsed.response, self._scope(columns), self.rows, table.AS_RESPONSE)
-        self._learn_levels()
-        self.points = self.encode(columns, self.rows)
         self.options = [
-            checked_options(self._show(call.code), given, len(call.arguments))
+            checked_options(self._label(call), given, len(call.arguments))
             for call, given in zip(parsed.calls, options, strict=True)
         ]
-        self.terms = (*self._linear_terms(), *map(self._smooth_term, parsed.calls, self.options))
+        scope = self.evaluator.scope(columns)
+        self.levels: dict[str, pd.Index] = (
+            dict(learned["levels"]) if learned else self._learn_levels(scope)
+        )
+        self._coded = {term: term.factors[0].expr for term in parsed.linear if self._is_coded(term)}
+        dense = [term for term in parsed.linear if term not in self._coded]
+        times = [alias for alias, values in scope.items() if values.dtype.kind in "mM"]
+        self._linear = LinearEncoder(
+            self.evaluator, dense, times, self._width(dense), learned and learned["linear"]
+        )
+        if learned:
+            self.terms: tuple[Term, ...] = tuple(learned["terms"])
+            self._whole_column_codes = learned["whole_column_codes"]
+            self.points = Points({term.label: np.zeros((0, term.width)) for term in self.terms})
+            return
+        self.points = self.encode(columns, self.rows)
+        self.terms = (*self._linear_terms(), *map(self._called_term, parsed.calls, self.options))
 
-    def encode(self, columns: Columns, rows: int) -> Points:
-        if columns is not self.columns:
-            self._check_row_wise(columns)
-        scope = self._scope(columns)
-        codes = {code: self._codes(code, scope, rows) for code in self._levels}
-        terms = self._linear_arrays(scope, rows)
+    @property
+    def learned(self) -> dict[str, Any]:
+        """All that encoding needs of the training rows, as plain data."""
+        own = {"state": self.evaluator.state, "levels": self.levels, "linear": self._linear.learned}
+        return own | {"terms": self.terms, "whole_column_codes": self._whole_column_codes}
+
+    def without_rows(self) -> Design:
+        empty = {name: values[:0].copy() for name, values in self.columns.items()}
+        return Design(self.parsed, empty, self.context, self.options, self.learned)
+
+    def encode(
+        self, columns: PlainColumns, rows: int, moved: tuple[str, pd.Series] | None = None
+    ) -> Points:
+        """`moved` gives a column other values, except where it serves as a factor.
+
+        A random effect whose columns are absent is zero.
+        """
+        scope = self.evaluator.scope(columns)
+        if moved:
+            scope[self.parsed.names.alias(moved[0])] = moved[1]
+        if moved or columns is not self.columns:
+            self._check_row_wise({**columns, moved[0]: moved[1]} if moved else columns)
+        groups = {call.arguments[0] for call in self.parsed.calls if call.kind == "re"}
+        as_before = self.evaluator.scope(columns) if moved else scope
+        codes = {
+            code: self._codes(code, as_before, rows)
+            for code in self.levels
+            if code not in groups or code in self._fixed
+        }
+        terms = self._linear.arrays(scope, rows)
+        for term, code in self._coded.items():
+            terms[self._linear.label(term)] = codes[code][:, None] - float(
+                self.parsed.has_intercept
+            )
         for call in self.parsed.calls:
-            data = [self._numbers(code, scope, rows) for code in call.arguments]
-            if call.by:
-                data.append(
-                    codes[call.by] if call.by in codes else self._numbers(call.by, scope, rows)
-                )
-            terms[self._show(call.code)] = np.array(data, float).T
+            data = np.zeros((len(call.data), rows))
+            absent = not set(self.parsed.columns(call.data)) <= set(columns)
+            data[0] = -float(absent)
+            for k, code in enumerate(() if absent else call.data):
+                if call.kind == "re" and not k:
+                    data[k] = self._codes(code, as_before, rows, unseen=True)
+                elif (factor := self._factor_code(call, k)) is not None:
+                    data[k] = codes[factor]
+                else:
+                    data[k] = self.evaluator.numbers(code, scope, rows)
+            terms[self._label(call)] = data.T
         return Points(terms)
+
+    def offset(self, columns: PlainColumns, rows: int) -> Array:
+        """The sum of the formula's offset() terms."""
+        scope = self.evaluator.scope(
+            {name: columns[name] for name in self.parsed.columns(self.parsed.offsets)}
+        )
+        return sum(
+            (self.evaluator.numbers(code, scope, rows) for code in self.parsed.offsets),
+            np.zeros(rows),
+        )
 
     def values(self, name: str) -> pd.Series:
         """A column, covariate or factor of the training rows, by its name in the formula."""
         if name in self.columns:
-            return self._scope({name: self.columns[name]})[self.parsed.names.alias(name)]
-        code = next(code for code in self.parsed.predictors if self._show(code) == name)
-        return self._evaluate(code, self._scope(self.columns), self.rows)
+            return self.evaluator.scope({name: self.columns[name]})[self.parsed.names.alias(name)]  # type: ignore[no-any-return]
+        code = next(code for code in self.parsed.predictors if self.evaluator.show(code) == name)
+        return self.evaluator.column(code, self.evaluator.scope(self.columns), self.rows)
 
     def sources(self, term: Term) -> list[str]:
         """The columns that a term is computed from."""
-        codes = {self._show(call.code): call.data for call in self.parsed.calls}
-        for linear in self.parsed.linear:
-            codes[self._label(linear)] = tuple(factor.expr for factor in linear.factors)
-        return self.parsed.columns(codes[term.label])
+        return self.parsed.columns(self._codes_of[term.label])
 
     def terms_using(self, column: str | int) -> tuple[Term, ...]:
         return tuple(term for term in self.terms if column in self.sources(term))
@@ -93,232 +142,253 @@ class Design:
     def columns_of(self, name: str) -> list[str]:
         """The columns that a covariate is computed from."""
         return self.parsed.columns(
-            [code for code in self.parsed.predictors if self._show(code) == name]
+            [c for c in self.parsed.predictors if self.evaluator.show(c) == name]
         )
+
+    def factors_of(self, term: Term) -> list[str]:
+        """The codes of a term's factors."""
+        return [code for code in self._codes_of[term.label] if code in self.levels]
 
     def is_main_effect(self, term: Term) -> bool:
         """Whether a linear term is one factor, or one number."""
-        codes = [code for code in self.parsed.predictors if self._show(code) == term.label]
-        return bool(codes) and (codes[0] in self._levels or len(term.covariates) == 1)
+        codes = self._codes_of[term.label]
+        return (
+            len(codes) == 1
+            and codes[0] != "1"
+            and (codes[0] in self.levels or len(term.covariates) == 1)
+        )
 
     def is_discrete(self, name: str) -> bool:
         """Whether a column or an expression serves as a factor."""
-        marked = (f"C({kept(self.parsed.names.alias(name))}",) if name in self.columns else ()
-        return any(name == self._show(code) or code.startswith(marked) for code in self._levels)
+        alias = self.parsed.names.alias(name) if name in self.columns else None
+        marked = (f"C({kept(alias)})", f"C({kept(alias)},") if alias else ()
+        return any(
+            name == self.evaluator.show(code) or code.startswith(marked) for code in self.levels
+        )
 
-    def encode_linear(self, columns: Columns, name: str, values: pd.Series) -> Points:
-        """The linear terms with one numeric column changed, except where it serves as a factor."""
-        self._check_row_wise({**columns, name: values})
-        scope = self._scope(columns) | {self.parsed.names.alias(name): values}
-        return Points(self._linear_arrays(scope, len(values)))
+    def is_numeric(self, name: str) -> bool:
+        """Whether a column has a slope: somewhere it enters as a number that varies smoothly."""
+        values, alias = self.columns[name], self.parsed.names.alias(name)
+        factors = {
+            c.data[k]
+            for c in self.parsed.calls
+            for k in range(len(c.data))
+            if self._factor_code(c, k)
+        }
+        plain = [
+            code for code in self.parsed.predictors if code not in self.levels and alias in code
+        ]
+        linear = {factor.expr for term in self.parsed.linear for factor in term.factors}
+        return (
+            values.dtype != bool
+            and not table.is_text(values)
+            and any(c in linear or c not in factors for c in plain)
+        )
 
-    def held_at(self, statistic: str, factors: bool = False) -> dict[str, pd.Series]:
-        """The predictors at their "mean" or "median". Factors stay, or take their mode."""
-        discrete, held = self.parsed.columns(self._levels), {}
-        for name in self.predictors:
-            values = self.columns[name]
-            if name not in discrete and not table.is_factor(values) and values.dtype != bool:
-                values = pd.Series(values.agg(statistic), values.index)
-            elif factors:
-                values = pd.Series(values.mode()[0], values.index, values.dtype)
-            held[name] = values
-        return held
+    def held_at(self, statistic: str) -> dict[str, Any]:
+        """Numeric predictors at their "mean" or "median"."""
+        numeric = [
+            name for name in self.predictors if self.is_numeric(name) and not self.is_discrete(name)
+        ]
+        return {name: table.typical(self.columns[name], statistic) for name in numeric}
 
-    def _check_row_wise(self, columns: Columns) -> None:
+    def in_empty_cells(self, columns: PlainColumns, rows: int) -> list[str]:
+        """The interactions of factors for which some rows have a combination that the fit lacked."""
+        found = []
+        for term in (
+            term
+            for term in self.terms
+            if term.linear and len(self.factors_of(term)) > 1 and self.rows
+        ):
+            cells = []
+            for own, count in ((self.columns, self.rows), (columns, rows)):
+                codes = [
+                    self._codes(code, self.evaluator.scope(own), count)
+                    for code in self.factors_of(term)
+                ]
+                cells.append(
+                    np.ravel_multi_index(
+                        codes, [len(self.levels[c]) for c in self.factors_of(term)]
+                    )
+                )
+            found += [term.label] * (not np.isin(cells[1], cells[0]).all())
+        return found
+
+    @cached_property
+    def _codes_of(self) -> dict[str, tuple[str, ...]]:
+        linear = {
+            self._linear.label(t): tuple(f.expr for f in t.factors) for t in self.parsed.linear
+        }
+        return linear | {self._label(call): call.data for call in self.parsed.calls}
+
+    @cached_property
+    def _fixed(self) -> set[str]:
+        """The codes outside random effects."""
+        return {
+            code
+            for label, codes in self._codes_of.items()
+            if not label.startswith("re(")
+            for code in codes
+        }
+
+    def _check_row_wise(self, columns: PlainColumns) -> None:
         """An expression such as x - x.mean() would mean something else on other rows."""
         for code in self._whole_column_codes:
-            names = self.parsed.columns([code])
-            if not all(np.array_equal(columns[name], self.columns[name]) for name in names):
+            if not all(
+                np.array_equal(columns[name], self.columns[name])
+                for name in self.parsed.columns([code])
+            ):
                 raise SmoothError(
-                    f"{self._show(code)} depends on other rows, so it cannot be computed for new "
+                    f"{self.evaluator.show(code)} depends on other rows, so it cannot be computed for new "
                     "ones. Use center() or scale(), or make it a column of the table."
                 )
 
     @cached_property
     def _whole_column_codes(self) -> list[str]:
-        names = self.parsed.names
-        computed = [c for c in self.parsed.predictors if names.columns(c) and not names.column(c)]
-        return [code for code in computed if not self._is_row_wise(code)]
+        names, codes = self.parsed.names, [*self.parsed.predictors, *self.parsed.offsets]
+        computed = [c for c in codes if names.columns(c) and not names.column(c) and " @ " not in c]
+        return [code for code in computed if not self.evaluator.is_row_wise(code, self.columns)]
 
-    def _is_row_wise(self, code: str) -> bool:
-        """Whether its values stay the same when the lowest, or the highest, rows stand alone."""
-        whole = {name: self.columns[name] for name in self.parsed.columns([code])}
-        expected = _as_array(self._run(code, self._scope(whole)))
-        order = np.argsort(next(iter(whole.values()))[:1000].to_numpy())
-        for rows in np.split(order, [len(order) // 2]):
-            part = {name: values[rows].reset_index(drop=True) for name, values in whole.items()}
-            try:
-                found = _as_array(self._run(code, self._scope(part)))
-            except SmoothError:
-                return False
-            if expected.dtype.kind == "f":
-                same = np.allclose(found, expected[rows], 1e-9, 1e-12 * np.abs(expected).max())
-            else:
-                same = np.array_equal(found, expected[rows])
-            if not same:
-                return False
-        return True
-
-    def _scope(self, columns: Columns) -> dict[str, Any]:
-        scope: dict[str, Any] = {}
-        for name, values in columns.items():
-            alias = self.parsed.names.alias(name)
-            if values.dtype.kind == "f" and name in self._linear_columns:
-                _finite(values.to_numpy(), name)
-            scope[kept(alias)] = values
-            scope[alias] = values.astype(float) if values.dtype.kind in "bi" else values
-        return scope
-
-    def _evaluate(self, code: str, scope: Mapping[str, Any], rows: int) -> pd.Series:
-        """One value for each row."""
-        if code in scope:
-            return scope[code]  # type: ignore[no-any-return]
-        values = self._run(code, scope)
-        if isinstance(values, FactorValues):
-            factor = values.__formulaic_metadata__.kind is Factor.Kind.CATEGORICAL
-            values = values.__wrapped__
-            if factor:
-                return pd.Series(values).astype("category")
-        if isinstance(values, Mapping) or np.shape(values) != (rows,):
-            raise SmoothError(f"{self._show(code)} must give one value for each row.")
-        return table.plain(pd.Series(values), self._show(code))
-
-    def _run(self, code: str, scope: Mapping[str, Any]) -> Any:
-        try:
-            with np.errstate(all="ignore"):
-                return stateful_eval(
-                    code, {**TRANSFORMS, **self.context, **scope}, {}, self._state, None
+    def _learn_levels(self, scope: Scope) -> dict[str, pd.Index]:
+        """Find the factors. In s() nothing is one, and in lla() only text and C() are."""
+        parsed, levels = self.parsed, {}
+        groups = {call.arguments[0] for call in parsed.calls if call.kind == "re"}
+        either = {f.expr for term in parsed.linear for f in term.factors} | {
+            c.by for c in parsed.calls
+        }
+        inner = {code for c in parsed.calls if c.kind in ("lla", "ladd") for code in c.arguments}
+        for code in parsed.predictors:
+            if code not in groups:
+                if code not in either | inner or not parsed.columns([code]):
+                    continue
+                values = self.evaluator.run(code, scope)
+                start = (
+                    pd.Series(values[:0])
+                    if np.ndim(values) == 1 and not is_marked(values)
+                    else None
                 )
-        except Exception as error:
-            for name in self.parsed.columns([code]):
-                table.numbers(scope[self.parsed.names.alias(name)], name)  # text is the usual cause
-            raise SmoothError(
-                f"Cannot evaluate {self._show(code)}: {self._show(str(error))}"
-            ) from error
+                text = start is not None and start.dtype.kind in "OUT"
+                if not (is_marked(values) or (text and (code in either or table.is_text(start)))):
+                    continue
+            levels[code] = (
+                self.evaluator.factor(code, scope, self.rows)
+                .cat.remove_unused_categories()
+                .cat.categories
+            )
+            limits.GROUPS.check(len(levels[code]), self.evaluator.show(code))
+        return levels
 
-    def _numbers(
-        self, code: str, scope: Mapping[str, Any], rows: int, remedy: str = table.AS_FACTOR
-    ) -> Array:
-        name = self._show(code)
-        return _finite(table.numbers(self._evaluate(code, scope, rows), name, remedy), name)
+    def _factor_code(self, call: Call, k: int) -> str | None:
+        """The factor that a call's k-th column is. A `by` is one if C() makes it so anywhere."""
+        code = call.data[k]
+        if k < len(call.arguments):
+            is_factor = call.kind == "re" and not k or call.kind in ("lla", "ladd")
+            numbers = (
+                code in self.levels
+                and self.levels[code].dtype.kind in "iuf"
+                and not code.startswith("C(")
+            )
+            return (
+                code
+                if is_factor and code in self.levels and (call.kind == "re" or not numbers)
+                else None
+            )
+        marked = (
+            f"C({kept(code)})" if self.parsed.as_in_r and self.parsed.names.column(code) else None
+        )
+        return next((own for own in (code, marked) if own in self.levels), None)
 
-    def _learn_levels(self) -> None:
-        """Find the factors, and refuse those that are likely mistakes before they are encoded."""
-        scope = self._scope(self.columns)
-        smoothed_only = {code for call in self.parsed.calls for code in call.arguments}
-        smoothed_only -= {factor.expr for term in self.parsed.linear for factor in term.factors}
-        for code in self.parsed.predictors:
-            if code in smoothed_only or not self.parsed.columns([code]):
-                continue
-            values = scope[code] if code in scope else self._run(code, scope)
-            marked = getattr(getattr(values, "__formulaic_metadata__", None), "kind", None)
-            text = np.ndim(values) == 1 and pd.Series(values[:0]).dtype.kind in "OUT"
-            if marked is Factor.Kind.CATEGORICAL or text:
-                values, name = self._evaluate(code, scope, self.rows), self._show(code)
-                self._levels[code] = levels = values.cat.remove_unused_categories().cat.categories
-                if marked is None and _looks_numeric(levels):
-                    table.numbers(values, name)  # raises, naming a value
-                limits.LEVELS.check(len(levels), name)
-        sizes = [
-            math.prod(len(self._levels.get(f.expr, "1")) for f in term.factors)
-            for term in self.parsed.linear
-        ]
-        limits.LINEAR_COLUMNS.check(sum(sizes), "The formula")
-        limits.LINEAR_CELLS.check(sum(sizes) * self.rows, "The formula")
+    def _is_coded(self, term: FormulaicTerm) -> bool:
+        """A main effect with many levels and plain dummies, whose factor is in no other linear term."""
+        code = term.factors[0].expr
+        if len(term.factors) > 1 or len(self.levels.get(code, ())) <= MANY_LEVELS:
+            return False
+        tree = ast.parse(code, mode="eval").body
+        plain = not (
+            isinstance(tree, ast.Call)
+            and ast.unparse(tree.func) == "C"
+            and (tree.args[1:] or tree.keywords)
+        )
+        others = [f.expr for other in self.parsed.linear if other != term for f in other.factors]
+        return (
+            plain
+            and code not in others
+            and (self.parsed.has_intercept or not set(others) & set(self.levels))
+        )
 
-    def _codes(self, code: str, scope: Mapping[str, Any], rows: int) -> Array:
-        """Each row's position among the levels seen in the fit."""
-        values, levels = self._evaluate(code, scope, rows).astype("category"), self._levels[code]
+    def _width(self, dense: Sequence[FormulaicTerm]) -> int:
+        """Refuse too many columns before they are encoded."""
+        codes = [f.expr for term in dense for f in term.factors if f.expr in self.levels]
+        for code in codes:
+            limits.LEVELS.check(len(self.levels[code]), self.evaluator.show(code))
+        width = sum(
+            math.prod(len(self.levels.get(f.expr, "1")) for f in term.factors) for term in dense
+        )
+        limits.LINEAR_COLUMNS.check(width, "The formula")
+        limits.LINEAR_CELLS.check(width * self.rows, "The formula")
+        return width
+
+    def _codes(self, code: str, scope: Scope, rows: int, unseen: bool = False) -> Array:
+        """Each row's position among the levels seen in the fit. With `unseen`, -1 for another."""
+        values, levels, name = (
+            self.evaluator.factor(code, scope, rows),
+            self.levels[code],
+            self.evaluator.show(code),
+        )
         if values.hasnans:
-            raise SmoothError(f"{self._show(code)} is missing in some rows. Give them a level.")
-        position = levels.astype(object).get_indexer(values.cat.categories.astype(object))
+            raise SmoothError(f"{name} is missing in some rows. Give them a level.")
+        own = values.cat.categories
+        position = (
+            levels.get_indexer(own)
+            if own.dtype == levels.dtype
+            else levels.astype(object).get_indexer(own.astype(object))
+        )
         codes = position[values.cat.codes]
-        if (codes < 0).any():
+        if not unseen and (codes < 0).any():
             raise SmoothError(
-                f"{self._show(code)} has the level {values[codes < 0].tolist()[0]!r}, "
+                f"{name} has the level {values[codes < 0].tolist()[0]!r}, "
                 f"which the fit did not see. Its levels are {', '.join(map(str, levels[:20]))}."
             )
         return np.asarray(codes)
 
-    def _linear_arrays(self, scope: dict[str, Any], rows: int) -> dict[str, Array]:
-        terms = self.parsed.linear
-        codes = [factor.expr for term in terms for factor in term.factors]
-        if codes in ([], ["1"]):
-            return {INTERCEPT: np.ones((rows, 1))} if codes else {}
-        frame = pd.DataFrame(index=range(rows))
-        for alias, values in scope.items():
-            if any(alias in code for code in codes):
-                bare_time = values.dtype.kind in "mM" and alias in codes
-                frame[alias] = table.numbers(values, alias) if bare_time else values
-        settings = {"context": self.context, "output": "numpy", "na_action": "ignore"}
-        try:
-            with np.errstate(all="ignore"), warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # unseen levels were refused already
-                spec = self._spec or Formula(list(terms), _ordering="none")
-                matrix = spec.get_model_matrix(frame, **settings)
-            values = np.asarray(matrix, float)
-        except Exception as error:
-            raise SmoothError(
-                f"Cannot encode the linear terms: {self._show(str(error))}"
-            ) from error
-        self._spec = matrix.model_spec
-        slices = zip(terms, matrix.model_spec.term_indices.values(), strict=True)
-        return {self._label(t): _finite(values[:, list(at)], self._label(t)) for t, at in slices}
-
     def _linear_terms(self) -> list[Term]:
-        if self._spec is None:
-            return [Term(INTERCEPT, "linear", (INTERCEPT,))] * len(self.parsed.linear)
-        terms, names = [], self._spec.column_names
-        for term, at in zip(self.parsed.linear, self._spec.term_indices.values(), strict=True):
-            if not at:
-                raise SmoothError(
-                    f"{self._label(term)} has a single level. Remove it from the formula."
+        names, terms = self._linear.column_names(), list[Term]()
+        for term in self.parsed.linear:
+            label, treated = self._linear.label(term), self.parsed.has_intercept
+            if term in self._coded:
+                levels = self.levels[self._coded[term]][int(treated) :].tolist()
+                terms.append(
+                    FactorTerm(
+                        label,
+                        "linear",
+                        tuple(f"{label}[{'T.' * treated}{level}]" for level in levels),
+                    )
                 )
-            columns = [names[k] for k in at]
-            for factor in term.factors:
-                if column := self.parsed.names.column(factor.expr):
-                    columns = [_outside_calls(name, factor.expr, column) for name in columns]
-            terms.append(Term(self._label(term), "linear", tuple(map(self._show, columns))))
+            else:
+                terms.append(LinearTerm(label, "linear", names[label]))
         return terms
 
-    def _smooth_term(self, call: Call, options: Mapping[str, Any]) -> Term:
-        levels = tuple(map(str, self._levels[call.by])) if call.by in self._levels else None
-        names, by = tuple(map(self._show, call.arguments)), call.by and self._show(call.by)
-        return Term(self._show(call.code), call.kind, names, by=by, levels=levels, **options)
-
-    def _label(self, term: Any) -> str:
-        label = ":".join(self._show(factor.expr) for factor in term.factors)
-        return INTERCEPT if label == "1" else label
-
-    def _show(self, code: str) -> str:
-        return self.parsed.names.show(code)
-
-
-def _as_array(values: Any) -> Array:
-    """A transform with several columns, such as bs(), returns a mapping."""
-    if isinstance(values, Mapping):
-        return np.column_stack([v for key, v in values.items() if not str(key).startswith("__")])
-    return np.asarray(values)
-
-
-def _looks_numeric(levels: pd.Index) -> bool:
-    """Many levels, nearly all of them numbers written as text."""
-    if len(levels) <= 20 or levels.dtype.kind in "biuf":
-        return False
-    return bool(levels.str.fullmatch(r"\s*[-+$]?[\d.,]+\s*%?\s*").mean() > 0.8)
-
-
-def _outside_calls(name: str, alias: str, column: str) -> str:
-    """A design column's name, with a factor that is a bare column written without backticks."""
-    parts = name.split(":")
-    return ":".join(column + p[len(alias) :] if p.partition("[")[0] == alias else p for p in parts)
-
-
-def _finite(values: Array, name: str) -> Array:
-    if not np.isfinite(values).all():
-        bad = ~np.isfinite(values)
-        raise SmoothError(
-            f"{name} is not finite in {bad.reshape(len(bad), -1).any(axis=1).sum()} of the rows "
-            f"(it is {values[bad][0]}). Drop those rows, or change the expression."
+    def _called_term(self, call: Call, options: Mapping[str, Any]) -> Term:
+        label, count = self._label(call), len(call.arguments)
+        codes = [self._factor_code(call, k) for k in range(len(call.data))]
+        levels = [tuple(map(str, self.levels[code].tolist())) if code else None for code in codes]
+        names = tuple(self.evaluator.show(code).replace(" @ ", ":") for code in call.arguments)
+        if call.kind == "re":
+            return RandomTerm(label, "re", names, factors=tuple(levels), curved=call.curved)
+        by, factors = (
+            call.by and self.evaluator.show(call.by),
+            tuple(levels[:count]) if any(levels[:count]) else (),
         )
-    return values
+        return SmoothTerm(
+            label,
+            call.kind,
+            names,
+            by=by,
+            levels=levels[-1] if by else None,
+            factors=factors,
+            **options,
+        )
+
+    def _label(self, call: Call) -> str:
+        label = self.evaluator.show(call.code)
+        return label.replace(" @ ", ":") if call.kind == "re" else label

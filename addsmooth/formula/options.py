@@ -28,6 +28,10 @@ def checked_options(label: str, given: Mapping[str, Any], count: int) -> dict[st
             if not penalty >= 0:
                 raise SmoothError(f"penalty in {label} must be from 0 to np.inf, not {value!r}.")
             options[name] = penalty
+        elif name == "max_df":
+            (options[name],) = _numbers(label, name, value, [1], "one number")
+            if not options[name] >= 1:
+                raise SmoothError(f"max_df in {label} must be at least 1, not {value!r}.")
         elif name == "bounds":
             options[name] = low, high = _numbers(label, name, value, [2], "(low, high)")
             if not -np.inf < low < high < np.inf:
@@ -35,6 +39,8 @@ def checked_options(label: str, given: Mapping[str, Any], count: int) -> dict[st
                     f"bounds in {label} must be finite and increasing, not {value!r}."
                 )
         else:
+            if name == "period" and isinstance(value, list | tuple):  # None: not cyclic
+                value = [np.inf if item is None else item for item in value]
             widths = _numbers(
                 label, name, value, [1, count], f"one number, or {count}: one per covariate"
             )

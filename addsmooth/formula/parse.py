@@ -11,24 +11,26 @@ from typing import Any
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser.types import Factor
-from formulaic.parser.types import Term as LinearTerm
+from formulaic.parser.types import Term as FormulaicTerm
 from formulaic.transforms import TRANSFORMS
 
 from addsmooth import limits
 from addsmooth.errors import SmoothError, check_choice, unknown
+from addsmooth.formula import dialect
 from addsmooth.formula.names import Names, kept
 from addsmooth.terms import OPTIONS
 
 
 @dataclass(frozen=True)
 class Call:
-    """A smooth term as written. All code is in terms of column aliases."""
+    """A smooth or random term as written. All code is in terms of column aliases."""
 
     code: str
     kind: str
     arguments: tuple[str, ...]
     by: str | None
     options: Mapping[str, str]
+    curved: bool = False  # whether it is re(g, s(x))
 
     @property
     def data(self) -> tuple[str, ...]:
@@ -37,11 +39,31 @@ class Call:
 
 @dataclass(frozen=True)
 class Parsed:
+    """For cbind(successes, failures), `response` is the first and `failures` the second."""
+
     names: Names
     response: str
-    linear: tuple[LinearTerm, ...]
+    linear: tuple[FormulaicTerm, ...]
     calls: tuple[Call, ...]
     dot: Collection[str]
+    offsets: tuple[str, ...] = ()
+    failures: str | None = None
+    as_in_r: bool = True
+
+    @property
+    def response_name(self) -> str:
+        return self.names.show(
+            f"cbind({self.response}, {self.failures})" if self.failures else self.response
+        )
+
+    @property
+    def has_intercept(self) -> bool:
+        return any(term.factors[0].expr == "1" for term in self.linear)
+
+    @property
+    def codes(self) -> list[str]:
+        """All code that is computed from data."""
+        return [self.response, *filter(None, [self.failures]), *self.predictors, *self.offsets]
 
     @property
     def predictors(self) -> list[str]:
@@ -56,15 +78,27 @@ class Parsed:
     @property
     def outside_names(self) -> set[str]:
         """The functions and constants that the data's code refers to."""
-        trees = [_tree(code) for code in (self.response, *self.predictors)]
+        trees = [_tree(code) for code in self.codes]
         found = {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}
         return {name for name in found if not self.names.column(name)}
 
 
-def parse(text: str, columns: Collection[str], dot: Collection[str]) -> Parsed:
-    """`columns` are the names that hold data, and `dot` those that `.` may stand for."""
+def parse(
+    text: str,
+    columns: Collection[str],
+    dot: Collection[str],
+    functions: Collection[str] = (),
+    as_in_r: bool = True,
+) -> Parsed:
+    """`columns` are the names that hold data, and `dot` those that `.` may stand for.
+
+    `functions` are the names of the caller's own. Without `as_in_r`, the formula is plain Python.
+    """
     names = Names(columns)
     hidden = names.hide(text)
+    if as_in_r:
+        hidden = dialect.translated(hidden, functions)
+        dialect.refuse_bars(hidden)
     whole = _formula(hidden, text, [])
     sides = getattr(whole, "lhs", None), getattr(whole, "rhs", None)
     if not all(isinstance(side, SimpleFormula) for side in sides):
@@ -75,37 +109,61 @@ def parse(text: str, columns: Collection[str], dot: Collection[str]) -> Parsed:
             f"{text!r} must have one response. Fit one model for each, or write a sum as I(a + b)."
         )
     calls = tuple(call for term in right if (call := _call(term, names)))
-    smoothed = names.columns(" ".join(code for call in calls for code in call.arguments))
+    offsets = {
+        term: code for term in right if "offset" not in functions and (code := _offset(term, names))
+    }
+    smoothed = names.columns(
+        " ".join([*offsets.values(), *(code for call in calls for code in call.arguments)])
+    )
     extra = [names.alias(column) for column in dot if column not in smoothed]
     if "." in hidden:
         right = list(_formula(hidden, text, extra).rhs)
 
-    several = [names.show(call.code) for call in calls if call.kind != "s"]
-    if len(several) > 1:
-        raise SmoothError(
-            f"A formula may have one multivariate term, but has {' and '.join(several)}. "
-            "Put their covariates in one term, or write some as s()."
-        )
-    linear = tuple(_linear(term) for term in right if not _call(term, names))
+    linear = tuple(
+        _linear(term) for term in right if not _call(term, names) and term not in offsets
+    )
     if not (linear or calls):
         raise SmoothError(f"{text!r} has no terms. Write 'y ~ 1' for a constant.")
-    return Parsed(names, _data_code(_tree(left[0].factors[0].expr), names), linear, calls, dot)
+    response = _tree(left[0].factors[0].expr)
+    sides = (
+        response.args
+        if isinstance(response, ast.Call) and ast.unparse(response.func) == "cbind"
+        else [response]
+    )
+    if sides != [response] and len(sides) != 2:
+        raise SmoothError("cbind() takes two columns: the successes and the failures.")
+    first, *failures = (_data_code(side, names) for side in sides)
+    return Parsed(
+        names,
+        first,
+        linear,
+        calls,
+        dot,
+        tuple(offsets.values()),
+        next(iter(failures), None),
+        as_in_r,
+    )
 
 
 def check_names(parsed: Parsed, context: Mapping[str, Any]) -> None:
     """Every name must be a column, a function or one of the caller's variables."""
     names = parsed.names
-    for column in parsed.columns([parsed.response, *parsed.predictors]):
+    for column in parsed.columns(parsed.codes):
         check_choice("column", column, names.available)
-    for code in (parsed.response, *parsed.predictors):
+    for code in parsed.codes:
         tree = _tree(code)
         called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
         for node, name in _outermost_names(tree):
             root = name.partition(".")[0]
             function = id(node) in called
-            known = root in context or root in TRANSFORMS or (function and hasattr(builtins, root))
+            built_in = function and (hasattr(builtins, root) or root in dialect.FUNCTIONS)
+            known = root in context or root in TRANSFORMS or built_in
+            if function and not known and root in dialect.TERMS:
+                raise SmoothError(f"There is no {root}() here. Write {dialect.TERMS[root]}.")
+            if function and root == "offset" and not known:
+                raise SmoothError("offset() must stand by itself, as in y ~ x + offset(log(n)).")
             if function and not (known or names.column(root)):
-                raise unknown("term or function", name, [*OPTIONS, *TRANSFORMS])
+                raise unknown("term or function", name, [*OPTIONS, *TRANSFORMS, *dialect.FUNCTIONS])
             if not (names.column(root) or (known and node is not tree)):
                 raise unknown("column", name, names.available)
 
@@ -118,7 +176,7 @@ def _formula(hidden: str, text: str, dot: list[str]) -> Any:
         raise SmoothError(f"Cannot read the formula {text!r}: {reason}") from None
 
 
-def _call(term: LinearTerm, names: Names) -> Call | None:
+def _call(term: FormulaicTerm, names: Names) -> Call | None:
     trees = [_tree(factor.expr) for factor in term.factors]
     smooth = [node for tree in trees for node in ast.walk(tree) if _is_smooth(node)]
     if not smooth:
@@ -129,6 +187,8 @@ def _call(term: LinearTerm, names: Names) -> Call | None:
             f"A smooth term cannot be part of the interaction {label}. Write s(x, by=z) for a "
             "curve that varies with z, or lla(x, z) for a surface."
         )
+    if _name(call) == "re":
+        return _random(call, label, names)
     if smooth != [call]:
         raise SmoothError(
             f"A smooth term cannot stand inside another expression, as in {label}. Transform its "
@@ -137,6 +197,8 @@ def _call(term: LinearTerm, names: Names) -> Call | None:
     assert isinstance(call, ast.Call) and isinstance(call.func, ast.Name)
     kind, options = call.func.id, {str(keyword.arg): keyword.value for keyword in call.keywords}
     for option in options:
+        if option in dialect.OPTIONS:
+            raise SmoothError(f"{kind}() has no option {option}=. {dialect.OPTIONS[option]}.")
         check_choice(f"option of {kind}()", option, OPTIONS[kind])
     if not call.args or any(isinstance(arg, ast.Constant | ast.Starred) for arg in call.args):
         raise SmoothError(f"{label} needs unquoted columns as its arguments, and options by name.")
@@ -153,13 +215,46 @@ def _call(term: LinearTerm, names: Names) -> Call | None:
     return Call(ast.unparse(call), kind, arguments, _data_code(by, names) if by else None, codes)
 
 
-def _linear(term: LinearTerm) -> LinearTerm:
+def _random(call: Any, label: str, names: Names) -> Call:
+    arguments = list(call.args)
+    curved = len(arguments) == 2 and _name(arguments[1]) == "s"
+    if curved and len(arguments[1].args) == 1 and not arguments[1].keywords:
+        arguments[1] = arguments[1].args[0]
+    odd = any(
+        isinstance(a, ast.Constant | ast.Starred) or any(map(_is_smooth, ast.walk(a)))
+        for a in arguments
+    )
+    if call.keywords or odd or len(arguments) not in (1, 2):
+        raise SmoothError(
+            f"Cannot read {label}. Write re(g) for an intercept in each group, re(g, x) to add one "
+            "slope, or re(g, s(x)) to add a curve."
+        )
+    for node in ast.walk(arguments[0]) if _name(arguments[0]) is None else ():
+        if isinstance(node, ast.Name) and node.id.startswith("_v"):
+            node.id = kept(node.id)
+    return Call(
+        ast.unparse(call), "re", tuple(_data_code(a, names) for a in arguments), None, {}, curved
+    )
+
+
+def _offset(term: FormulaicTerm, names: Names) -> str | None:
+    tree: Any = _tree(term.factors[0].expr)
+    alone = len(term.factors) == 1 and _name(tree) == "offset" and len(tree.args) == 1
+    return _data_code(tree.args[0], names) if alone else None
+
+
+def _name(node: ast.AST) -> str | None:
+    """Of the function that a node calls."""
+    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
+
+
+def _linear(term: FormulaicTerm) -> FormulaicTerm:
     def recoded(factor: Factor) -> Factor:
         if factor.eval_method is not Factor.EvalMethod.PYTHON:
             return factor
         return Factor(ast.unparse(_keep_types(_tree(factor.expr))), eval_method="python")
 
-    return LinearTerm([recoded(factor) for factor in term.factors])
+    return FormulaicTerm([recoded(factor) for factor in term.factors])
 
 
 def _data_code(tree: ast.expr, names: Names) -> str:
@@ -180,6 +275,8 @@ def _keep_types(tree: ast.expr) -> ast.expr:
             inner = [node.left, node.right]
         elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Invert):
             inner = [node.operand]
+        elif isinstance(node, ast.Attribute) and node.attr == "dt":
+            inner = [node.value]
         for child in inner:
             if isinstance(child, ast.Name) and child.id.startswith("_v"):
                 child.id = kept(child.id)
@@ -187,9 +284,7 @@ def _keep_types(tree: ast.expr) -> ast.expr:
 
 
 def _is_smooth(node: ast.AST) -> bool:
-    return (
-        isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in OPTIONS
-    )
+    return _name(node) in OPTIONS
 
 
 def _outermost_names(node: ast.AST) -> Iterator[tuple[ast.AST, str]]:

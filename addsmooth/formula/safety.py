@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,12 +11,16 @@ import numpy as np
 from formulaic.transforms import TRANSFORMS
 
 from addsmooth.errors import SmoothError
+from addsmooth.formula import dialect
 from addsmooth.formula.parse import Parsed
 
 NUMPY = {name for name, value in vars(np).items() if isinstance(value, np.ufunc)} | {
     *("where", "clip", "round", "around", "sinc", "nan_to_num"),
     *("pi", "e", "inf", "nan"),
 }
+_DATE_PART = re.compile(
+    r"(\w+)\.dt\.(year|quarter|month|day|hour|minute|weekday|day_?of_?(week|year)|days)"
+)
 _CONTRASTS = {"treatment", "sum", "helmert", "poly", "diff", "SAS", "custom"}
 _SYNTAX = (
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Call, ast.Constant),
@@ -28,12 +33,14 @@ def check_safe(parsed: Parsed, context: Mapping[str, Any]) -> None:
     modules = {"np", *(name for name, value in context.items() if value is np)}
     allowed = {f"{module}.{name}" for module in modules for name in NUMPY}
     allowed |= {f"contr.{name}" for name in _CONTRASTS}
-    allowed |= {"abs", *context, *TRANSFORMS} - {"contr", "Q", *modules}
+    allowed |= {"abs", *dialect.FUNCTIONS, *context, *TRANSFORMS} - {"contr", "Q", *modules}
 
     def check(node: ast.AST, code: str) -> None:
         if isinstance(node, ast.Name | ast.Attribute):
             name = ast.unparse(node)
             if name in allowed or parsed.names.column(name):
+                return
+            if (found := _DATE_PART.fullmatch(name)) and parsed.names.column(found[1]):
                 return
             if isinstance(node, ast.Name):
                 raise SmoothError(
@@ -49,5 +56,5 @@ def check_safe(parsed: Parsed, context: Mapping[str, Any]) -> None:
         for child in ast.iter_child_nodes(node):
             check(child, code)
 
-    for code in (parsed.response, *parsed.predictors):
+    for code in parsed.codes:
         check(ast.parse(code, mode="eval").body, code)

@@ -14,6 +14,8 @@ from formulaic.transforms import TRANSFORMS
 from formulaic.utils.context import capture_context
 
 from addsmooth.errors import SmoothError
+from addsmooth.formula import dialect
+from addsmooth.formula.options import checked_options
 from addsmooth.formula.parse import Parsed
 
 Scope = Mapping[str, Any]
@@ -40,21 +42,23 @@ def captured(parsed: Parsed, scope: Scope) -> dict[str, Any]:
 
     A caller's `C = 1` or `scale = 2` does not hide the function of that name.
     """
-    code = " ".join([parsed.response, *parsed.predictors])
+    code = " ".join(parsed.codes)
     found = {}
     for name in parsed.outside_names & set(scope):
         value, called = scope[name], re.search(rf"\b{name}[(.]", code)
-        hides = name in TRANSFORMS or hasattr(builtins, name)
+        hides = name in TRANSFORMS or name in dialect.FUNCTIONS or hasattr(builtins, name)
         if not (called and hides and (name in ("C", "I", "np") or not callable(value))):
             found[name] = copy.copy(value) if pd.api.types.is_list_like(value) else value
     return found
 
 
 def term_options(parsed: Parsed, scope: Scope) -> list[dict[str, Any]]:
-    return [
-        {name: _option(parsed, code, scope) for name, code in call.options.items()}
-        for call in parsed.calls
-    ]
+    """Checked, and as plain numbers."""
+    found = []
+    for call in parsed.calls:
+        given = {name: _option(parsed, code, scope) for name, code in call.options.items()}
+        found.append(checked_options(parsed.names.show(call.code), given, len(call.arguments)))
+    return found
 
 
 def _option(parsed: Parsed, code: str, scope: Scope) -> Any:

@@ -7,6 +7,7 @@ a timedelta, or a Categorical. It never shares memory with the caller's data.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import narwhals.stable.v1 as nw
@@ -25,6 +26,28 @@ AS_FACTOR, AS_RESPONSE = (
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 
 
+class _Foreign:
+    """A polars or pyarrow table that looks like a DataFrame. Only the columns used are converted."""
+
+    def __init__(self, native: nw.DataFrame[Any]) -> None:
+        self.native, self.columns, self.index = (
+            native,
+            pd.Index(native.columns),
+            pd.RangeIndex(len(native)),
+        )
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, name: str) -> pd.Series:
+        return self.native.select(nw.nth(self.native.columns.index(name))).to_pandas().iloc[:, 0]
+
+
+def is_partitioned(data: Any) -> bool:
+    """Whether it is a Dask DataFrame."""
+    return hasattr(data, "map_partitions") and hasattr(data, "columns")
+
+
 def as_frame(data: Any) -> pd.DataFrame:
     """A pandas, polars or pyarrow table, a mapping of columns, or one row."""
     if isinstance(data, pd.Series):
@@ -37,12 +60,18 @@ def as_frame(data: Any) -> pd.DataFrame:
     elif isinstance(data, np.ndarray) and data.dtype.names:
         data = pd.DataFrame(data)
     elif not isinstance(data, pd.DataFrame):
-        native = nw.from_native(data, eager_only=True, pass_through=True)
+        if is_partitioned(data):
+            raise SmoothError(
+                "This call takes a table in memory. Call .compute() on a part of the Dask table."
+            )
+        native = nw.from_native(data, pass_through=True)
+        if isinstance(native, nw.LazyFrame):
+            raise SmoothError("The data are a lazy table. Call .collect() on it first.")
         if not isinstance(native, nw.DataFrame):
             raise SmoothError(
                 f"The data must be a pandas, polars or pyarrow table, not {type(data).__name__}."
             )
-        data = native.to_pandas()
+        return _Foreign(native)  # type: ignore[return-value]
     return data.set_axis([str(name) for name in data.columns], axis=1)
 
 
@@ -73,8 +102,8 @@ def row_values(frame: pd.DataFrame, given: Any, what: str) -> pd.Series:
 
 
 def row_numbers(frame: pd.DataFrame, what: str, given: Any, default: float) -> Array:
-    if given is None:
-        return np.full(len(frame), float(default))
+    if given is None or (isinstance(given, Real) and np.isfinite(given)):
+        return np.full(len(frame), float(default if given is None else given))
     values = numbers(row_values(frame, given, what), given if isinstance(given, str) else what, "")
     if np.isinf(values).any():
         raise SmoothError(f"{what} must be finite, but some are infinite. Drop those rows.")
@@ -106,6 +135,10 @@ def plain(values: pd.Series, name: str) -> pd.Series:
     kind = types.infer_dtype(values.dropna() if types.is_object_dtype(dtype) else values)
     if dtype.kind in "biuf" or kind in _NUMBERS:
         whole = kind in ("boolean", "integer") and not values.hasnans
+        if (
+            kind == "integer" and not whole and values.abs().max() > 2**53
+        ):  # as floats they would merge
+            return pd.Series(pd.Categorical(values.astype(object).where(values.notna(), None)))
         numbers = values if whole else values.where(values.notna(), np.nan)
         target = float if not whole else bool if kind == "boolean" else np.int64
         return pd.Series(
@@ -121,6 +154,17 @@ def plain(values: pd.Series, name: str) -> pd.Series:
 
 def is_factor(values: pd.Series) -> bool:
     return isinstance(values.dtype, pd.CategoricalDtype)
+
+
+def is_text(values: pd.Series) -> bool:
+    if is_factor(values):
+        return values.cat.categories.dtype.kind not in "biuf"
+    return values.dtype.kind in "OUT"
+
+
+def typical(values: pd.Series, statistic: str) -> Any:
+    """The "mean" or "median" of numbers or times."""
+    return (values.astype(float) if is_factor(values) else values).agg(statistic)
 
 
 def numbers(values: pd.Series, name: str, remedy: str = AS_FACTOR) -> Array:
@@ -172,6 +216,8 @@ def conform(values: pd.Series, example: pd.Series, name: str) -> pd.Series:
         return values
     if values.dtype.kind in "mM":
         raise _changed(name, "numbers", values)
+    if values.dtype.kind == "i" and example.dtype.kind == "i":
+        return values
     x = pd.Series(numbers(values, name))
     dtype = example.cat.categories.dtype if is_factor(example) else example.dtype
     if dtype.kind in "bi" and np.isfinite(x).all() and (x.astype(dtype) == x).all():
@@ -197,3 +243,12 @@ def _changed(name: str, kind: str, values: pd.Series) -> SmoothError:
         f"{name!r} held {kind} in the fit, but the new data has {values.iloc[0]!r}. "
         "Give it as in the fit."
     )
+
+
+def categoricals(frame: pd.DataFrame, names: Iterable[str]) -> list[str]:
+    """The columns that the user has made factors of."""
+    return [
+        name
+        for name in names
+        if name in frame.columns and isinstance(column(frame, name).dtype, pd.CategoricalDtype)
+    ]

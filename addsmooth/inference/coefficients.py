@@ -1,9 +1,11 @@
-"""Wald tests of the linear coefficients, and of whole smooth terms."""
+"""The linear coefficients, and Wald tests of them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,139 @@ from formulaic.errors import FormulaicError
 from formulaic.utils.constraints import LinearConstraints
 from scipy import special
 
+from addsmooth import limits
 from addsmooth.errors import SmoothError
-from addsmooth.estimators.problem import even_rows
 from addsmooth.inference.effects import Effects
-from addsmooth.inference.uncertainty import Uncertainty
-from addsmooth.projection.points import Array
-from addsmooth.terms import Term
+from addsmooth.inference.uncertainty import OfCoefficients, Uncertainty
+from addsmooth.projection.points import Array, Points, spans
+from addsmooth.terms import INTERCEPT, Term
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """The intercept and the linear terms' coefficients. Smooth terms are centred over the data.
+
+    Each is a functional of the fit. Those of a factor with many levels are read as predictions,
+    so that their cost is linear in the levels. One that the data cannot tell from others is NaN.
+    """
+
+    effects: Effects
+    uncertainty: Callable[[], Uncertainty]
+
+    @cached_property
+    def spans(self) -> dict[Term, slice]:
+        terms = [term for term in self.effects.fit.problem.terms if term.linear]
+        return dict(zip(terms, spans([len(term.covariates) for term in terms]), strict=True))
+
+    @cached_property
+    def values(self) -> Array:
+        fit, found = self.effects.fit, [np.zeros(0)]
+        for term in self.spans:
+            own = (
+                fit.read(_dummies(term))
+                if term.coded
+                else self.effects.estimate(self._slopes[term])
+            )
+            own = np.where(self._told_apart(term), own, np.nan)
+            found.append(
+                own
+                + (self.effects.estimate(self._level) + fit.shift if term == self.constant else 0)
+            )
+        return np.concatenate(found)
+
+    @cached_property
+    def errors(self) -> Array:
+        return np.concatenate([np.zeros(0), *map(self.errors_of, self.spans)])
+
+    def errors_of(self, term: Term) -> Array:
+        uncertainty, unknown = self.uncertainty(), 0 * self.values[self.spans[term]]
+        if not (term.coded and isinstance(uncertainty, OfCoefficients)):
+            return uncertainty.errors(self._functionals(term)) + unknown
+        variances = uncertainty.variances(_dummies(term))
+        if term == self.constant:
+            shared = uncertainty.matrix.times(self._level)
+            variances += 2 * self.effects.fit.smoother.read(shared, _dummies(term))[:, 0] + np.vdot(
+                self._level, shared
+            )
+        return np.sqrt(np.maximum(variances, 0)) + unknown
+
+    def covariance(self, terms: Sequence[Term] | None = None) -> Array:
+        """Among all the coefficients, or those of some terms."""
+        terms = list(self.spans) if terms is None else terms
+        limits.COVARIANCES.check(
+            sum(len(term.covariates) for term in terms), "The coefficients' covariance"
+        )
+        return (
+            self.uncertainty().covariance(np.hstack([self._functionals(term) for term in terms]))
+            if terms
+            else np.zeros((0, 0))
+        )
+
+    def joint_test(self, terms: Sequence[Term], df: float) -> tuple[float, float, int]:
+        """That these terms are 0: F (chi-squared where df is infinite), its p-value and its rank."""
+        values = np.concatenate([self.values[self.spans[term]] for term in terms])
+        statistic, rank = wald(np.nan_to_num(values), self.covariance(terms))
+        return statistic / rank if df < np.inf else statistic, f_tail(statistic, rank, df), rank
+
+    def _functionals(self, term: Term) -> Array:
+        own = (
+            self.effects.rows_at(term, _dummies(term).terms[term.label])
+            if term.coded
+            else self._slopes[term]
+        )
+        return own + self._level if term == self.constant else own
+
+    def _told_apart(self, term: Term) -> Array | bool:
+        posterior = self.effects.fit.posterior
+        if posterior is None or term.label == INTERCEPT:
+            return True
+        blocks, penalty = posterior.blocks, posterior.solution.columns.penalty
+        own = [
+            span
+            for basis, span in zip(blocks.bases, blocks.spans, strict=True)
+            if basis.term == term.label
+        ]
+        return penalty[own[0]] < np.inf if own else True
+
+    @cached_property
+    def constant(self) -> Term | None:
+        """The fit's level belongs to the intercept, or to each dummy of a factor that replaces it."""
+        return self.effects.fit.problem.constant_term
+
+    @cached_property
+    def _slopes(self) -> dict[Term, Array]:
+        return {term: slopes for term, (slopes, _) in self.lines.items()}
+
+    @cached_property
+    def _level(self) -> Array:
+        smooth = [
+            self.effects.mean_row(term) for term in self.effects.fit.problem.terms if term.smooth
+        ]
+        return sum(
+            [*smooth, *(level for _, level in self.lines.values())],
+            np.zeros((self.effects.fit.smoother.size, 1)),
+        )
+
+    @cached_property
+    def lines(self) -> dict[Term, tuple[Array, Array]]:
+        """For each term but the coded, the functionals of its slopes and of its value at 0."""
+        found = {}
+        for term in (term for term in self.spans if not term.coded):
+            x = self.effects.fit.problem.x(term)
+            if term.label == INTERCEPT:
+                level = self.effects.rows_at(term, np.ones((1, 1)))
+                found[term] = 0 * level, level
+                continue
+            steps = np.ptp(x, axis=0)
+            at = x.mean(axis=0) + np.vstack([0 * steps, np.diag(steps + (steps == 0))])
+            rows = self.effects.rows_at(term, at)
+            slopes = (rows[:, 1:] - rows[:, :1]) / (np.diag(at[1:]) - at[0])
+            found[term] = slopes, rows[:, :1] - slopes @ at[:1].T
+        return found
+
+
+def _dummies(term: Term) -> Points:
+    return Points({term.label: np.arange(len(term.covariates), dtype=float)[:, None]})
 
 
 def constraints(hypotheses: Any, names: Sequence[str]) -> tuple[Array, Array]:
@@ -56,18 +185,17 @@ def f_test(hypotheses: Any, params: pd.Series, covariance: Array, df: float) -> 
     from statsmodels.stats.contrast import ContrastResults
 
     matrix, values = constraints(hypotheses, list(params.index))
-    statistic, rank = wald(matrix @ params.to_numpy() - values, matrix @ covariance @ matrix.T)
+    statistic, rank = wald(
+        matrix @ params.fillna(0).to_numpy() - values, matrix @ covariance @ matrix.T
+    )
     return ContrastResults(F=statistic / rank, df_num=rank, df_denom=df)
 
 
-def test_terms(terms: Sequence[Term], params: Array, covariance: Array, df: float) -> Any:
+def test_terms(coefficients: Coefficients, df: float) -> Any:
     """A joint test for each linear term."""
     from statsmodels.stats.contrast import WaldTestResults
 
-    rows, start = {}, 0
-    for term in (term for term in terms if term.linear):
-        at = slice(start, start := start + len(term.covariates))
-        rows[term.label] = joint_test(params[at], covariance[at, at], df)
+    rows = {term.label: coefficients.joint_test([term], df) for term in coefficients.spans}
     columns = ["statistic", "pvalue", "df_constraint"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
     if df < np.inf:
@@ -75,32 +203,7 @@ def test_terms(terms: Sequence[Term], params: Array, covariance: Array, df: floa
     return WaldTestResults(None, "F" if df < np.inf else "chi2", None, table=table)
 
 
-def joint_test(values: Array, covariance: Array, df: float) -> tuple[float, float, int]:
-    """That all values are 0: F (chi-squared where df is infinite), its p-value and its rank."""
-    statistic, rank = wald(values, covariance)
-    return statistic / rank if df < np.inf else statistic, f_tail(statistic, rank, df), rank
-
-
 def f_tail(chi_squared: float, rank: int, df: float) -> float:
     if df == np.inf:
         return float(special.chdtrc(rank, chi_squared))
     return float(special.fdtrc(rank, df, chi_squared / rank))
-
-
-def smooth_pvalue(effects: Effects, uncertainty: Uncertainty, term: Term, edf: float) -> float:
-    """A quick test that a term is zero, on its leading directions, after Wood (2013).
-
-    The rank is taken above the edf, which allows for its selection.
-    """
-    fit = effects.fit
-    sample = even_rows(fit.problem.sample, fit.centred_fit, 200)
-    rows = effects.rows_at(term, fit.problem.x(term)[sample]) - effects.mean_row(term)
-    values, vectors = np.linalg.eigh(uncertainty.covariance(rows))
-    if not values[-1] > 1e-25 * np.var(fit.problem.y):
-        return np.nan
-    rank = min(int(np.ceil(1.3 * edf - 0.4)), int(np.sum(values > 1e-9 * values[-1])), 60)
-    if uncertainty.groups is not None:
-        rank = min(rank, (int(uncertainty.groups.max()) + 1) // 4)
-    rank = max(rank, 1)
-    z = vectors[:, -rank:].T @ effects.estimate(rows) / np.sqrt(values[-rank:])
-    return f_tail(float(z @ z), rank, uncertainty.curve_df)

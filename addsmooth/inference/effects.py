@@ -6,26 +6,31 @@ d · coefficients. `rows` holds one functional in each column, as `read_transpos
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from itertools import accumulate
 from operator import mul
 
 import numpy as np
 
-from addsmooth.estimators.curves import Width, additive_columns, curves_of
-from addsmooth.estimators.fit import Fit
-from addsmooth.estimators.problem import Problem, even_rows
-from addsmooth.projection import Columns, Points
-from addsmooth.projection.lines import Interpolation
+from addsmooth.fit import Fit
+from addsmooth.ordering import canonical_order, evenly
+from addsmooth.problem import Problem
+from addsmooth.projection import Blocks, Columns, Component, Points
+from addsmooth.projection.bases import Basis, Constant
+from addsmooth.projection.directions import Contrasts
+from addsmooth.projection.lines import BlendedLines, Interpolation
 from addsmooth.projection.points import Array, grouping
-from addsmooth.projection.smoother import Posterior
-from addsmooth.terms import INTERCEPT, Term
+from addsmooth.projection.products import Product
+from addsmooth.terms import Term
+from addsmooth.terms.curves import curves_of
+
+POINTS_PER_DF = 8  # of a curve's default grid
 
 
 @dataclass(frozen=True, eq=False)
 class Effects:
     fit: Fit
+    means: dict[str, Array] = field(default_factory=dict)  # by term, once known
 
     def estimate(self, rows: Array) -> Array:
         return np.asarray(rows.T @ self.fit.coefficients[:, 0])
@@ -37,48 +42,42 @@ class Effects:
 
     def mean_row(self, term: Term) -> Array:
         """The term's mean over the data."""
-        sample = self.fit.problem.unweighted.sample
-
-        def make() -> Array:
-            shares = sample.weights[:, None] / len(sample)
-            return self.fit.smoother.read_transposed(shares, sample.points.only(term.label))
-
-        return self.fit.problem.remember(("mean", term.label), make)
+        if term.label not in self.means:
+            sample = self.fit.problem.unweighted.sample
+            shares, points = sample.weights[:, None] / len(sample), sample.points.only(term.label)
+            self.means[term.label] = self.fit.smoother.read_transposed(shares, points)
+        return self.means[term.label]
 
     def term_values(self, term: Term, at: Points) -> Array:
-        """Centred over the data."""
-        return self.fit.read(at.only(term.label)) - self.estimate(self.mean_row(term))
+        """Centred over the data; random effects have their own centre."""
+        return self.fit.read(at.only(term.label)) - (
+            0 if term.random else self.estimate(self.mean_row(term))
+        )
 
-    @cached_property
-    def parameters(self) -> tuple[Array, Array]:
-        """The linear coefficients' functionals and estimates. Smooth terms are centred."""
-        problem, size = self.fit.problem, self.fit.smoother.size
-        slopes, level = dict[Term, Array](), np.zeros((size, 1))
-        for term in problem.terms:
-            x = problem.x(term)
-            if not term.linear:
-                level += self.mean_row(term)
-            elif term.label == INTERCEPT:
-                level, slopes[term] = level + self.rows_at(term, x[:1]), np.zeros((size, 1))
-            else:
-                steps = np.abs(x - x[0]).max(axis=0) + (np.ptp(x, axis=0) == 0)
-                at = x.mean(axis=0) + np.vstack([0 * steps, np.diag(steps)])
-                rows = self.rows_at(term, at)
-                slopes[term] = (rows[:, 1:] - rows[:, :1]) / (np.diag(at[1:]) - at[0])
-                level += rows[:, :1] - slopes[term] @ at[:1].T
-        # The fit's level belongs to the intercept, or to each dummy of a factor that replaces it.
-        constant = problem.constant_term
-        holds = np.array([term == constant for term in slopes for _ in term.covariates], float)
-        rows = np.hstack([np.zeros((size, 0)), *slopes.values()]) + level * holds
-        return rows, self.estimate(rows) + self.fit.shift * holds
+    def resolution(self, term: Term) -> int:
+        """How many points draw the term's most detailed curve."""
+        selection = self.fit.selection
+        if not (selection and selection.findings):
+            return (
+                0
+                if term.multivariate or not term.smooth
+                else int(POINTS_PER_DF * self.fit.smoother.traces[term.label])
+            )
+        own = [f for f in selection.findings if f.term == term.label and len(f.covariates) == 1]
+        curves = max((f.edf for f in own if f.role == "curve"), default=0)
+        return min(int(POINTS_PER_DF * curves + 100 * sum(f.role == "window" for f in own)), 2000)
 
-    def grid(self, term: Term, covariate: int) -> Array:
+    def grid(self, term: Term, covariate: int, level: int | None = None) -> Array:
         """Where a curve is shown by default: closer together where the data are dense."""
-        x, axis = self.fit.problem.x(term)[:, covariate], self.fit.problem.axis(term, covariate)
-        count = 100 if self.cheap or not term.multivariate else 40
+        data, axis = self.fit.problem.x(term), self.fit.problem.axis(term, covariate)
+        x = data[:, covariate] if level is None else data[data[:, -1] == level, covariate]
+        x = x if np.ptp(x) > 0 else data[:, covariate]
+        count = max(100 if self.cheap or not term.multivariate else 40, self.resolution(term))
         tails = [np.sort(x[beyond]) for beyond in (x < axis.low, x > axis.high) if beyond.any()]
         outliers = [tail[np.linspace(0, len(tail) - 1, 8).astype(int)] for tail in tails]
-        return np.unique(np.concatenate([axis.inverse(np.linspace(0, 1, count)), *outliers]))
+        inside = axis.inverse(np.linspace(*axis(np.array([x.min(), x.max()])), count))
+        inside[[0, -1]] = np.clip([x.min(), x.max()], axis.low, axis.high)
+        return np.unique(np.concatenate([inside.clip(*inside[[0, -1]]), *outliers]))
 
     def partial_rows(
         self, term: Term, covariate: int, at: Array, level: int | None = None, slope: bool = False
@@ -88,6 +87,8 @@ class Effects:
         if term.multivariate:
             rows, shares = self.background()
             others = self.fit.problem.x(term)[rows]
+            if term.by:
+                others[:, -1] = 1 if level is None else level
         x = np.tile(others[:, : self.fit.problem.x(term).shape[1]], (len(at), 1))
         x[:, covariate] = np.repeat(at, len(others))
         group, shares = np.repeat(np.arange(len(at)), len(others)), np.tile(shares, len(at))
@@ -108,7 +109,7 @@ class Effects:
         """The default grid, the partial effect on it, and the centre that was taken from that."""
 
         def make() -> tuple[Array, Array, Array]:
-            grid = self.grid(term, covariate)
+            grid = self.grid(term, covariate, level)
             rows = self.partial_rows(term, covariate, grid, level)
             if term.by and level is None:  # a varying coefficient has a level of its own
                 centre = np.zeros((len(rows), 1))
@@ -132,42 +133,73 @@ class Effects:
         """
 
         def rest(x: Array) -> Array:
-            curves = sum(self.curve_values(term, j, x[:, j]) for j in range(x.shape[1]))
+            """The curves come off first, since they are finer than the additive fit below."""
+            graded = [j for j in range(len(term.covariates)) if not (term.levels_of(j) or term.by)]
+            curves = sum(self.curve_values(term, j, x[:, j]) for j in graded)
             return np.asarray(self.fit.read(Points({term.label: x})) - curves)
 
-        def additive() -> tuple[Columns, Array]:
+        def additive() -> tuple[Blocks, Array]:
             problem = self.fit.problem.unweighted.with_terms([term]).thinned(2000)
-            cells = int(np.clip(len(problem) / len(term.covariates) / 20, 2, 10))
-            columns = additive_columns(problem, {c: Width(cells) for c in curves_of(problem.terms)})
-            basis, target = columns.matrix(problem.sample.points), rest(problem.x(term))
+            cells = int(np.clip(len(problem) / len(curves_of((term,))) / 20, 2, 10))
+            bases: list[Basis] = [Constant(term.label)]
+            for curve in curves_of((term,)):
+                j, by = curve.covariate, curve.by(problem.sample)
+                if levels := term.levels_of(j):
+                    factor = Contrasts(term.label, j, len(levels))
+                    bases.append(
+                        Product(term.label, (factor,), np.arange(factor.size)[:, None], by)
+                    )
+                else:
+                    bases.append(
+                        Component(term.label, j, BlendedLines.on(problem.axis(term, j), cells), by)
+                    )
+            columns = Columns.of(bases, problem.sample)
+            basis, target = (
+                columns.blocks.matrix(problem.sample.points)[:, columns.kept],
+                rest(problem.x(term)),
+            )
             weights, floor = problem.sample.weights, 0.02 * target.std() + 1e-300
             for _ in range(25):
-                normal = basis.T @ (weights[:, None] * basis) + np.diag(0.1 * columns.roughness)
+                normal = basis.T @ (weights[:, None] * basis) + 0.1 * columns.penalty_matrix()
                 coefficients = np.linalg.solve(normal, basis.T @ (weights * target))
                 weights = problem.sample.weights / np.maximum(
                     np.abs(target - basis @ coefficients), floor
                 )
                 weights = weights / weights.mean()
-            return columns, coefficients[:, None]
+            whole = np.zeros((columns.blocks.size, 1))
+            whole[columns.kept, 0] = coefficients
+            return columns.blocks, whole
 
-        columns, coefficients = self.fit.problem.remember(("additive part", term.label), additive)
-        return np.asarray(rest(x) - columns.read(coefficients, Points({term.label: x}))[:, 0])
+        blocks, coefficients = self.fit.problem.remember(("additive part", term.label), additive)
+        return np.asarray(rest(x) - blocks.read(coefficients, Points({term.label: x}))[:, 0])
 
     @property
     def cheap(self) -> bool:
         """Whether reading the fit costs little, whatever the rows."""
-        return isinstance(self.fit.smoother, Posterior)
+        return self.fit.posterior is not None
 
-    def background(self) -> tuple[Array, Array]:
-        """The rows that a partial effect averages over, and their shares. Many rows are sampled."""
+    def background(self, affordable: int = 0) -> tuple[Array, Array]:
+        """The rows that an effect averages over, and their shares.
+
+        Many rows are sampled: as many as are `affordable` for a fit that is cheap to read.
+        """
         problem, n = self.fit.problem.unweighted, len(self.fit.problem)
-        most = np.clip(n // 20, 500, 2000) if self.cheap else np.clip(150_000 // n, 50, 300)
+        most = (
+            max(np.clip(n // 20, 500, 2000), affordable)
+            if self.cheap
+            else np.clip(150_000 // n, 50, 300)
+        )
+        if most >= n:
+            return np.arange(n), problem.sample.weights / n
 
         def sampled() -> tuple[Array, Array]:
-            rows = even_rows(problem.sample, self.fit.centred_fit, most)
+            order = problem.remember(
+                "by fit", lambda: canonical_order(problem.sample.points, self.fit.centred_fit)
+            )
+            rows = evenly(order, most)
             return rows, _calibrated(problem, rows)
 
-        return self.fit.problem.remember("background", sampled)
+        return self.fit.problem.remember(("background", most), sampled)
 
     def _grid_shares(self, term: Term, covariate: int, grid: Array, level: int | None) -> Array:
         """Quadrature weights that average a curve on the grid over the data."""
@@ -182,8 +214,13 @@ def _calibrated(problem: Problem, rows: Array) -> Array:
     """Shares for a sample of rows, under which it has the covariates' moments of all the rows."""
     w, columns = problem.sample.weights, [np.ones(len(rows))]
     shares = w[rows] / w[rows].sum()
-    covariates = [x for term in problem.terms for x in problem.x(term).T[: len(term.covariates)]]
-    degree = min(len(rows) // (5 * len(covariates)), 4)
+    covariates = [
+        x
+        for term in problem.terms
+        if not term.coded
+        for x in problem.x(term).T[: len(term.covariates)]
+    ]
+    degree = min(len(rows) // (5 * len(covariates) + 1), 4)
     if len(rows) == len(w) or not degree:
         return shares
     for x in covariates:

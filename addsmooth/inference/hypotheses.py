@@ -11,15 +11,18 @@ import numpy as np
 from scipy import special
 
 from addsmooth.errors import SmoothError, check_choice
-from addsmooth.estimators.blended import BlendedAdditive
-from addsmooth.estimators.curves import Curve, curves_of
-from addsmooth.estimators.dependence import Selector, distinct_rows
-from addsmooth.estimators.problem import Problem, even_rows
-from addsmooth.estimators.response import Response
+from addsmooth.families.response import Response
+from addsmooth.fit import Fit
+from addsmooth.fitting.default import Default
+from addsmooth.fitting.errors import Errors
+from addsmooth.fitting.run import run
 from addsmooth.inference.score_test import Probes, ScoreTest, TestResult, ladder_basis
+from addsmooth.ordering import even_rows
+from addsmooth.problem import Problem
 from addsmooth.projection import Points, Sample
 from addsmooth.projection.points import Array, row_products
-from addsmooth.terms import INTERCEPT, Term
+from addsmooth.terms import INTERCEPT, SmoothTerm, Term, intercept
+from addsmooth.terms.curves import Curve, curves_of
 
 Pair = tuple[str, str]
 TEST_ROWS = 100_000
@@ -33,17 +36,40 @@ class Hypotheses:
 
     base: Problem
     response: Response
-    groups: Array | None
+    errors: Errors
+    units: Array | None  # the sets of rows that share a random sign
     kept: Array | None = None  # the rows that a large sample was thinned to
     seed: int | None = 0
 
-    @classmethod
-    def of(cls, base: Problem, response: Response, groups: Array | None) -> Hypotheses:
-        if len(base) <= TEST_ROWS:
-            return cls(base, response, groups)
-        rows = even_rows(base.sample, base.y, TEST_ROWS)
-        groups = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
-        return cls(base.take(rows), response.take(rows), groups, rows)
+    def thinned(self) -> Hypotheses:
+        if len(self.base) <= TEST_ROWS:
+            return self
+        return self.take(np.sort(even_rows(self.base.sample.points, self.base.y, TEST_ROWS)))
+
+    def take(self, rows: Array) -> Hypotheses:
+        clusters, units = (
+            None if own is None else np.unique(own[rows], return_inverse=True)[1]
+            for own in (self.errors.clusters, self.units)
+        )
+        errors = Errors(clusters, self.errors.series and self.errors.series.take(rows))
+        return Hypotheses(self.base.take(rows), self.response.take(rows), errors, units, rows)
+
+    def default_fit(self) -> Fit:
+        """Of the whole model, in place of a published estimator's."""
+        return self._fit(*self._without([]))
+
+    def probes_of(self, test: ScoreTest, term: Term, level: int | None) -> list[Probes]:
+        """For all that a smooth term can be, or one level of it."""
+        curves = [curve for curve in curves_of((term,)) if level in (None, curve.level)]
+        ladder = CURVE_DEGREES if len(curves) <= 12 else CURVE_DEGREES[:3]
+        columns, degrees = zip(*(self._shapes(curve, ladder) for curve in curves), strict=True)
+        sets = [test.probes(np.hstack(columns), np.concatenate(degrees))]
+        by = (
+            curves[0].multiplier(self.base.sample) if level is not None or not term.levels else None
+        )
+        return sets + self._products(
+            test, list(combinations(term.covariates, 2)), PAIR_DEGREES[:3], by
+        )
 
     def additivity(self, names: Sequence[str] = ()) -> TestResult:
         """Among the named covariates; by default, among all smooth ones."""
@@ -69,10 +95,14 @@ class Hypotheses:
 
     def interacting(self, names: Sequence[str]) -> dict[Pair, float]:
         """Each pair of these covariates, the clearest first, with Holm's adjusted p-value."""
+        from statsmodels.stats.multitest import multipletests
+
         tests = self._pair_tests(list(combinations(names, 2)))
         pairs = sorted(tests, key=lambda pair: (tests[pair].pvalue, -tests[pair].statistic))
-        scaled = [(len(pairs) - k) * tests[pair].pvalue for k, pair in enumerate(pairs)]
-        return dict(zip(pairs, np.maximum.accumulate(scaled).clip(max=1).tolist(), strict=True))
+        adjusted = multipletests(
+            [tests[pair].pvalue for pair in pairs], method="holm", is_sorted=True
+        )[1]
+        return dict(zip(pairs, adjusted.tolist(), strict=True))
 
     def _pair_tests(self, pairs: Sequence[Pair]) -> dict[Pair, TestResult]:
         """Other pairs that clearly interact are allowed to under each pair's null."""
@@ -89,10 +119,14 @@ class Hypotheses:
     def linearity(self, names: Sequence[str]) -> TestResult:
         """Under the null, each named covariate enters as a straight line, and additively."""
         terms, arrays = self._without(names)
-        for term in (term for term in self.base.terms if not term.linear):
+        for term in (term for term in self.base.terms if term.smooth):
             for j in (j for j, name in enumerate(term.covariates) if name in names):
+                if term.is_cyclic(j) or term.levels_of(j):
+                    raise SmoothError(
+                        f"{term.covariates[j]} is cyclic or a factor, and cannot be a straight line."
+                    )
                 x = self.base.x(term)[:, [j, -1] if term.by else [j]]
-                line = Term(f"{term.label}/{j}", "s", (term.covariates[j],), h=(np.inf,))
+                line = SmoothTerm(f"{term.label}/{j}", "s", (term.covariates[j],), h=(np.inf,))
                 terms.append(replace(line, by=term.by, levels=term.levels))
                 arrays[line.label] = x
         return self._against(names, terms, arrays, f"the effect of {', '.join(names)} is linear")
@@ -109,7 +143,7 @@ class Hypotheses:
         for term in (term for term in terms if term.label in labels and term.levels):
             if not any(term.covariates[0] in other.covariates and not other.by for other in kept):
                 kept.append(replace(term, by=None, levels=None))
-                arrays[term.label] = arrays[term.label][:, :1]
+                arrays[term.label] = arrays[term.label][:, :-1]
         points = Points(arrays).only(*(term.label for term in kept))
         return self._beyond(kept, points, null)
 
@@ -123,7 +157,11 @@ class Hypotheses:
         smaller = test.null.problem
         labels = {term.label for term in smaller.terms}
         curved = {(c.key[1], c.term.by) for c in curves_of(smaller.terms) if c.given != np.inf}
-        joint = smaller.multivariate.covariates if smaller.multivariate else ()
+        joint = {frozenset(pair) for pair in _joint_pairs(smaller.terms)}
+        if groups := [t.label for t in self.base.terms if t.coded and t.label not in labels]:
+            raise SmoothError(
+                f"This test is not for {groups[0]}, which has many groups. Compare AIC, or use wald_test_terms."
+            )
         extra = [self.base.x(t) for t in self.base.terms if t.linear and t.label not in labels]
         parts = [(x - x.mean(axis=0), np.zeros(x.shape[1])) for x in extra]
         parts += [
@@ -131,8 +169,7 @@ class Hypotheses:
             for c in curves_of(self.base.terms)
             if (c.key[1], c.term.by) not in curved
         ]
-        names = self.base.multivariate.covariates if self.base.multivariate else ()
-        pairs = [pair for pair in combinations(names, 2) if not set(pair) <= set(joint)]
+        pairs = [pair for pair in _joint_pairs(self.base.terms) if frozenset(pair) not in joint]
         sets = self._products(test, pairs, PAIR_DEGREES)
         if parts:
             sets.append(
@@ -152,16 +189,14 @@ class Hypotheses:
         null: str,
         only: Sequence[str] = (),
     ) -> TestResult:
-        test, term = self._test(terms, arrays), None if only else self.base.multivariate
+        test = self._test(terms, arrays)
         curves = [c for c in curves_of(self.base.terms) if c.term.covariates[c.covariate] in names]
         curves = [curve for curve in curves if not only or curve.term.label in only]
         columns, degrees = zip(
             *(self._shapes(curve, CURVE_DEGREES) for curve in curves), strict=True
         )
         pairs = [
-            pair
-            for pair in combinations(term.covariates if term else (), 2)
-            if set(pair) & set(names)
+            pair for pair in _joint_pairs(() if only else self.base.terms) if set(pair) & set(names)
         ]
         sets = [test.probes(np.hstack(columns), np.concatenate(degrees))]
         return test.result(null, test.run(sets + self._products(test, pairs, PAIR_DEGREES[:3])))
@@ -172,32 +207,38 @@ class Hypotheses:
         """The model's terms and their data, with some smooth covariates taken out."""
         terms, arrays = [], {}
         for term in self.base.terms:
-            kept = [j for j, name in enumerate(term.covariates) if term.linear or name not in names]
+            kept = [
+                j for j, name in enumerate(term.covariates) if not term.smooth or name not in names
+            ]
             if len(kept) == len(term.covariates) or (only and term.label not in only):
                 terms.append(term)
                 arrays[term.label] = self.base.x(term)
             elif kept:
-                terms.append(Term(term.label, "ladd", tuple(term.covariates[j] for j in kept)))
-                arrays[term.label] = self.base.x(term)[:, kept]
-        if any(not term.linear for term in self.base.terms) and INTERCEPT not in arrays:
-            terms.insert(0, Term(INTERCEPT, "linear", (INTERCEPT,)))
+                terms.append(term.restricted(kept))
+                arrays[term.label] = self.base.x(term)[:, kept + [-1] * bool(term.by)]
+        if any(term.smooth for term in self.base.terms) and INTERCEPT not in arrays:
+            terms.insert(0, intercept())
             arrays[INTERCEPT] = np.ones((len(self.base), 1))
         return terms, arrays
 
     def _test(
         self, terms: list[Term], arrays: dict[str, Array], additive: bool = False
     ) -> ScoreTest:
+        return ScoreTest(self._fit(terms, arrays, additive), self.units, self.seed)
+
+    def _fit(self, terms: list[Term], arrays: dict[str, Array], additive: bool = False) -> Fit:
         def default(term: Term) -> Term:
-            if term.multivariate:
-                window = (np.inf,) * len(term.covariates) if additive else None
-                return Term(term.label, "ladd", term.covariates, window=window)
-            return replace(term, h=term.h if term.h == (np.inf,) else None, degree=1)
+            if not term.smooth or term.h == (np.inf,):
+                return term
+            window = (np.inf,) * len(term.covariates) if additive and term.multivariate else None
+            return replace(term.restricted(range(len(term.covariates))), window=window)
 
         sample = Sample(Points(arrays), self.base.sample.weights)
-        problem = Problem(tuple(map(default, terms)), sample, self.base.y)
-        select = Selector(distinct_rows(self.base.sample, self.base.y), self.groups)
-        return ScoreTest(
-            self.response.fit(BlendedAdditive(), problem, select), self.groups, self.seed
+        return run(
+            Default(),
+            Problem(tuple(map(default, terms)), sample, self.base.y),
+            self.response,
+            self.errors,
         )
 
     @cached_property
@@ -222,8 +263,9 @@ class Hypotheses:
     def _strong(self) -> list[Pair]:
         """The pairs that interact beyond doubt, by forward selection."""
         test, strong, n = self._additive, list[Pair](), len(self.base)
-        residuals = test.root * test.null.residuals
-        bases = {key: ladder_basis(probes) for key, probes in self._pairs.items()}
+        residuals = test.root @ test.null.residuals
+        ladders = ((key, *ladder_basis(probes)) for key, probes in self._pairs.items())
+        bases = {key: (basis.astype(np.float32), ends) for key, basis, ends in ladders}
         width = max(len(probes.degree) for probes in self._pairs.values())
         while len(self._pairs) > 1 and len(strong) < min(len(bases), 12, n // (4 * width)):
             span = self._span(strong)
@@ -257,13 +299,17 @@ class Hypotheses:
         rungs = np.searchsorted(degrees, np.arange(1, degrees[-1] + 1)) + 1
         if curve.term.by and curve.level is None:  # a varying coefficient has a level of its own
             shapes, rungs = np.column_stack([shapes, np.ones(len(shapes))]), np.r_[rungs, 1]
-        return curve.multiplier(self.base.x(curve.term))[:, None] * shapes, rungs
+        return curve.multiplier(self.base.sample)[:, None] * shapes, rungs
 
     def _polynomials(self, curve: Curve, count: int) -> Array:
         return self.base.shapes(curve.term, curve.covariate, count)
 
     def _products(
-        self, test: ScoreTest, sets: Sequence[Sequence[str]], degrees: Sequence[int]
+        self,
+        test: ScoreTest,
+        sets: Sequence[Sequence[str]],
+        degrees: Sequence[int],
+        by: Array | None = None,
     ) -> list[Probes]:
         """For each set of covariates, products of their polynomials, as high as the rows allow."""
         if not sets:
@@ -272,12 +318,35 @@ class Hypotheses:
         most = min(n / 6, min(PROBE_CELLS / n, 600) / len(sets))
         degrees = [d for d in degrees if d == 1 or d**order <= most]
         powers = np.indices((degrees[-1],) * order).reshape(order, -1).max(axis=0) + 1
-        columns = [
-            row_products([self._polynomials(self._covariates[name], degrees[-1]) for name in names])
-            for names in sets
+        rungs = np.searchsorted(degrees, powers) + 1
+
+        def batch(some: Sequence[Sequence[str]]) -> list[Probes]:
+            columns = np.hstack(
+                [
+                    row_products(
+                        [self._polynomials(self._covariates[name], degrees[-1]) for name in names]
+                    )
+                    for names in some
+                ]
+            )
+            together = test.probes(columns if by is None else by[:, None] * columns, np.zeros(0))
+            parts = zip(
+                np.hsplit(together.rest, len(some)), np.split(together.size, len(some)), strict=True
+            )
+            return [Probes(rest.astype(np.float32), rungs, size) for rest, size in parts]
+
+        step = max(PROBE_CELLS // 10 // (n * len(rungs)), 1)
+        return [
+            probes
+            for start in range(0, len(sets), step)
+            for probes in batch(sets[start : start + step])
         ]
-        together = test.probes(np.hstack(columns), np.zeros(0))
-        parts = zip(
-            np.hsplit(together.rest, len(sets)), np.split(together.size, len(sets)), strict=True
+
+
+def _joint_pairs(terms: Sequence[Term]) -> list[Pair]:
+    """The pairs of covariates that share a term."""
+    return list(
+        dict.fromkeys(
+            pair for t in terms if t.multivariate for pair in combinations(t.covariates, 2)
         )
-        return [Probes(rest, np.searchsorted(degrees, powers) + 1, size) for rest, size in parts]
+    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from addsmooth.errors import SmoothError, unknown
 from addsmooth.formula.design import Design
-from addsmooth.terms import INTERCEPT, Term
+from addsmooth.terms import INTERCEPT, LinearTerm, Term
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Effect:
 
 
 def smooth_effects(design: Design) -> list[Effect]:
-    smooth = [term for term in design.terms if not term.linear]
+    smooth = [term for term in design.terms if term.smooth]
     return [Effect(term, j) for term in smooth for j in range(len(term.covariates))]
 
 
@@ -59,6 +59,8 @@ def find_effects(design: Design, name: str | int) -> list[Effect]:
     ):
         if found := [e for e in effects if name in names_of(e) or bare(name) in names_of(e)]:
             return found
+    if any(t.random and name in (t.label, *design.sources(t)) for t in design.terms):
+        raise SmoothError(f"{name} enters only as a random effect. See random_effects.")
     raise unknown(
         "covariate or term", name, [e.name for e in effects] + [e.term.label for e in effects]
     )
@@ -81,7 +83,7 @@ def column_effect(design: Design, name: str | int) -> Effect | None:
 
     A smooth with `by` is a set of curves, and not one effect of its covariate.
     """
-    terms = design.terms_using(name)
+    terms = [term for term in design.terms_using(name) if not term.random]
     if not terms or any(term.by and name in term.covariates for term in terms):
         return None
     first, name = terms[0], str(name)
@@ -89,4 +91,20 @@ def column_effect(design: Design, name: str | int) -> Effect | None:
     uses = [covariate for covariate in first.covariates if name in design.columns_of(covariate)]
     if len(terms) == 1 and (factor or uses == [name]):
         return None
-    return Effect(Term(name, "linear", (name,)), through=terms)
+    return through_column(design, name)
+
+
+def through_column(design: Design, name: str) -> Effect:
+    """Random effects are no part of a column's effect."""
+    terms = tuple(term for term in design.terms_using(name) if not term.random)
+    return Effect(LinearTerm(name, "linear", (name,)), through=terms)
+
+
+def shown_effect(design: Design, effect: Effect) -> Effect:
+    """A factor inside a smooth term is followed as a column."""
+    inner = effect.term.smooth and effect.term.levels_of(effect.covariate)
+    return through_column(design, design.columns_of(effect.name)[0]) if inner else effect
+
+
+def effect_named(design: Design, name: str | int) -> Effect:
+    return column_effect(design, name) or shown_effect(design, find_effect(design, name))

@@ -1,4 +1,4 @@
-"""Partial effects as tables, with their bands."""
+"""Effects as tables, with their bands: along a covariate, between levels, and on either scale."""
 
 from __future__ import annotations
 
@@ -11,74 +11,304 @@ import pandas as pd
 from addsmooth.errors import ExtrapolationWarning, SmoothError, check_choice, unknown, warn
 from addsmooth.formula import table
 from addsmooth.formula.design import Design
+from addsmooth.inference.averages import Averages, Estimates
 from addsmooth.inference.effects import Effects
-from addsmooth.inference.lookup import Effect
+from addsmooth.inference.lookup import Effect, through_column
 from addsmooth.inference.support import MARGIN
 from addsmooth.inference.uncertainty import Uncertainty, critical_value, simultaneous_value
 from addsmooth.projection.axis import RANK_SHARE
 from addsmooth.projection.lines import Interpolation
-from addsmooth.projection.points import Array, grouping
+from addsmooth.projection.points import Array
+
+SCALES = ("linear", "mean")
+SLICES = (0.1, 0.5, 0.9)  # the quantiles of a numeric `by` at which curves are given
+
+
+@dataclass(frozen=True)
+class Ask:
+    """The arguments of `partial_effect`."""
+
+    at: Any = None
+    reference: Any = None
+    derivative: bool = False
+    simultaneous: bool = False
+    alpha: float = 0.05
+    which: str = "linear"
+
+    def __post_init__(self) -> None:
+        if self.derivative and self.reference is not None:
+            raise SmoothError("A derivative has no reference value. Leave one of the two out.")
+        check_choice("value of derivative", self.derivative, (False, True))
+        check_choice("value of which", self.which, SCALES)
+        if pd.api.types.is_list_like(self.reference) and len(self.reference) != 1:
+            raise SmoothError(f"reference must be one value, not {self.reference!r}.")
+
+    @property
+    def of_levels(self) -> bool:
+        """Whether the values are means themselves, and no differences."""
+        return self.which == "mean" and self.reference is None and not self.derivative
 
 
 @dataclass(frozen=True, eq=False)
 class PartialEffects:
     design: Design
     effects: Effects
+    averages: Averages
     uncertainty: Uncertainty
+    df: float
 
-    def table(
-        self,
-        effect: Effect,
-        at: Any = None,
-        reference: Any = None,
-        derivative: bool = False,
-        simultaneous: bool = False,
-        alpha: float = 0.05,
-    ) -> pd.DataFrame:
-        """For a factor `by`, the curves of its levels are stacked, with a column for the level."""
-        if derivative and reference is not None:
-            raise SmoothError("A derivative has no reference value. Leave one of the two out.")
-        check_choice("value of derivative", derivative, (False, True))
-        if pd.api.types.is_list_like(reference) and len(reference) != 1:
-            raise SmoothError(f"reference must be one value, not {reference!r}.")
-        frames = []
+    def table(self, effect: Effect, ask: Ask, by: Any = None) -> pd.DataFrame:
+        """Curves for several levels, or values of `by`, are stacked, with a column that names them."""
+        if by is None and ask.which == "mean" and effect.term.levels:
+            by = self.design.columns_of(str(effect.term.by))[0]
+        if by is not None:
+            return self._sliced(self._column_effect(effect), ask, by)
+        effect, frames = self._column_effect(effect) if ask.which == "mean" else effect, []
         for level in effect.levels:
-            if effect.term.linear and self.design.is_discrete(effect.name):
-                x, rows = self._level_rows(effect, at, reference, derivative)
-            elif effect.through:
-                x, rows = self._column_rows(effect, at, reference, derivative)
-            elif effect.term.linear:
-                x, rows = self._linear_rows(effect, at, reference, derivative)
+            if effect.through:
+                x, found = self._column_estimates(effect, ask)
+            elif effect.term.linear and self.design.is_discrete(effect.name):
+                x, found = self._level_estimates(effect, ask)
             else:
-                x, rows = self._smooth_rows(effect, level, at, reference, derivative)
-            frame = self._band(rows, simultaneous, alpha)
-            if level is not None and effect.term.levels:
-                frame.insert(
-                    0, str(effect.term.by), effect.term.levels[level], allow_duplicates=True
+                x, rows = (
+                    self._linear_rows(effect, ask)
+                    if effect.term.linear
+                    else self._smooth_rows(effect, level, ask)
                 )
-            frame.insert(0, effect.name, x, allow_duplicates=True)
-            frames.append(frame)
+                found = self.averages.linear(rows)
+            named = (
+                {str(effect.term.by): effect.term.levels[level]}
+                if level is not None and effect.term.levels
+                else {}
+            )
+            frames.append(self._band(effect.name, x, found, ask, named))
         return pd.concat(frames, ignore_index=True)
 
-    def at_data(self, effect: Effect, rows: Array) -> Array:
-        """The effect at some training rows: what partial residuals scatter around."""
-        term = effect.term
-        if effect.through:
-            x = table.numbers(self.design.values(effect.name), effect.name)
-            curve = self.effects.estimate(self._column_curve(effect))
-            return np.interp(x[rows], _column_grid(x), curve)
-        if term.linear:
-            return self.effects.term_values(term, self.design.points.take(rows))
-        x, values = self.design.points.terms[term.label][rows], np.zeros(len(rows))
-        for level in effect.levels:
-            own = slice(None) if level is None else x[:, -1] == level
-            values[own] = self.effects.curve_values(
-                term, effect.covariate, x[own, effect.covariate], level
-            )
-        return values
+    def difference(self, effect: Effect, by: str, levels: Any, ask: Ask) -> pd.DataFrame:
+        """The first of two values of `by` less the second, along a covariate."""
+        effect, (by, values) = self._column_effect(effect), self.slices(by, levels, effect.name)
+        if len(values) != 2:
+            raise SmoothError(f"Name the two values of {by} to compare, as in levels=(a, b).")
+        shared = (
+            self._grid(effect.name, *({by: values[k : k + 1]} for k in range(2)))
+            if ask.at is None
+            else None
+        )
+        x, first = self._at(effect, ask.at, ask.which, {by: values[:1]}, shared)
+        second = self._at(effect, ask.at, ask.which, {by: values[1:]}, shared, quiet=True)[1]
+        return self._band(
+            effect.name, x, first - second, Ask(simultaneous=ask.simultaneous, alpha=ask.alpha)
+        )
 
-    def _numbers(self, name: str, values: Any) -> Array:
-        """Values of a covariate as the user gives them, perhaps dates."""
+    # One term
+
+    def _smooth_rows(self, effect: Effect, level: int | None, ask: Ask) -> tuple[Any, Array]:
+        term, j, effects = effect.term, effect.covariate, self.effects
+        x = effects.grid(term, j, level) if ask.at is None else self._numbers(effect, ask.at)
+        if ask.reference is not None:
+            both = effects.partial_rows(
+                term, j, np.r_[x, self._numbers(effect, ask.reference)[0]], level
+            )
+            rows = both[:, :-1] - both[:, -1:]
+        elif ask.derivative:
+            rows = effects.partial_rows(term, j, x, level, slope=True)
+        else:
+            _, rows, centre = effects.centred_curve(term, j, level)
+            rows = rows if ask.at is None else effects.partial_rows(term, j, x, level) - centre
+        return table.in_kind_of(self.design.values(effect.name), x), rows
+
+    def _linear_rows(self, effect: Effect, ask: Ask) -> tuple[Any, Array]:
+        term, x = effect.term, self.design.points.terms[effect.term.label]
+        grid = (
+            np.linspace(x.min(), x.max(), 100) if ask.at is None else self._numbers(effect, ask.at)
+        )
+        rows = self.effects.rows_at(term, grid[:, None])
+        if ask.derivative:
+            ends = self.effects.rows_at(term, np.array([[x.min()], [x.max()]]))
+            rows = np.tile(np.diff(ends) / np.ptp(x), len(grid))
+        elif ask.reference is None:
+            rows = rows - self.effects.mean_row(term)
+        else:
+            rows = rows - self.effects.rows_at(term, self._numbers(effect, ask.reference)[:, None])
+        return table.in_kind_of(self.design.values(effect.name), grid), rows
+
+    def _level_estimates(self, effect: Effect, ask: Ask) -> tuple[Any, Estimates]:
+        if ask.derivative:
+            raise SmoothError(f"{effect.name} is a factor, and has no derivative.")
+        term, x = effect.term, self.design.points.terms[effect.term.label]
+        chosen = self._levels(effect.name, ask.at)
+        base = self.effects.mean_row(term)
+        if ask.reference is not None:
+            base = self.effects.rows_at(term, x[self._levels(effect.name, ask.reference).index])
+        return chosen.tolist(), self.averages.linear(
+            self.effects.rows_at(term, x[chosen.index]) - base
+        )
+
+    # A column, through all its terms
+
+    def _column_effect(self, effect: Effect) -> Effect:
+        if effect.through:
+            return effect
+        columns = self.design.columns_of(effect.name)
+        if len(columns) != 1:
+            raise SmoothError(
+                f"{effect.name} is made of several columns. Name one of: {', '.join(columns)}."
+            )
+        return through_column(self.design, columns[0])
+
+    def _column_estimates(
+        self, effect: Effect, ask: Ask, held: dict[str, pd.Series] | None = None
+    ) -> tuple[Any, Estimates]:
+        """With other columns `held` at one value each."""
+        held, name = held or {}, effect.name
+        grid = self._grid(name, held) if ask.at is None else None
+        if ask.derivative:
+            if not self.design.is_numeric(name):
+                raise SmoothError(f"{name} is a factor, and has no derivative.")
+            seen = table.numbers(self.design.values(name), name)
+            x = table.numbers(grid, name) if grid is not None else self._numbers(effect, ask.at)
+            # One-sided at the ends, beyond which a transform may not exist.
+            step = 1e-5 * np.ptp(seen)
+            below, above = x - step * (x != seen.min()), x + step * (x != seen.max())
+            both = self._at(
+                effect, None, ask.which, held, self._in_kind(name, np.r_[above, below])
+            )[1]
+            return self._in_kind(name, x), (both[: len(x)] - both[len(x) :]).scaled(
+                1 / (above - below)
+            )
+        if ask.reference is not None:  # in one average, so that both are over the same rows
+            values = grid if grid is not None else self._values(effect, ask.at)
+            both = self._at(
+                effect,
+                None,
+                ask.which,
+                held,
+                pd.concat([values, self._values(effect, ask.reference)]),
+            )[1]
+            return values.tolist() if table.is_factor(values) else values.array, both[:-1] - both[
+                -1:
+            ]
+        x, found = self._at(effect, ask.at, ask.which, held, grid)
+        return x, found if ask.which == "mean" else found - self._centre(effect, tuple(held))
+
+    def _sliced(self, effect: Effect, ask: Ask, by: Any) -> pd.DataFrame:
+        name, values = self.slices(
+            *(next(iter(by.items())) if isinstance(by, dict) else (by, None)), effect.name
+        )
+        frames = []
+        for k, value in enumerate(values):
+            x, found = self._column_estimates(effect, ask, {name: values[k : k + 1]})
+            frames.append(self._band(effect.name, x, found, ask, {name: value}))
+        return pd.concat(frames, ignore_index=True)
+
+    def slices(self, by: str, values: Any, along: str) -> tuple[str, pd.Series]:
+        if by not in self.design.predictors:
+            by = next(iter(self.design.columns_of(by)), by)
+        check_choice("column", by, [name for name in self.design.predictors if name != along])
+        seen = self.design.columns[by]
+        if values is not None or not self.design.is_numeric(by) or seen.nunique() <= len(SLICES):
+            return by, self._values(through_column(self.design, by), values)
+        return by, self._in_kind(
+            by, np.unique(np.quantile(table.numbers(seen, by), SLICES, method="nearest"))
+        )
+
+    def _at(
+        self,
+        effect: Effect,
+        at: Any,
+        which: str,
+        held: dict[str, pd.Series],
+        values: pd.Series | None,
+        quiet: bool = False,
+    ) -> tuple[Any, Estimates]:
+        values = self._values(effect, at, quiet) if values is None else values
+        settings = {name: own.repeat(len(values)) for name, own in held.items()} | {
+            effect.name: values
+        }
+        found = self.averages.at(settings, which, self._terms(effect, *held))
+        return values.tolist() if table.is_factor(values) else values.array, found
+
+    def _terms(self, effect: Effect, *held: str) -> list[Any]:
+        used = {
+            *effect.through,
+            *(t for name in held for t in through_column(self.design, name).through),
+        }
+        return [term for term in self.design.terms if term in used]
+
+    def _centre(self, effect: Effect, held: tuple[str, ...]) -> Estimates:
+        """The effect's mean over the data. Curves at held values share that of their terms."""
+
+        def make() -> Estimates:
+            if held:
+                return self.averages.linear(
+                    sum(map(self.effects.mean_row, self._terms(effect, *held)))
+                )  # type: ignore[arg-type]
+            seen, grid = self.design.values(effect.name), self._grid(effect.name)
+            weights = self.effects.fit.problem.unweighted.sample.weights
+            if self.design.is_discrete(effect.name):
+                shares = np.bincount(pd.factorize(seen, sort=True)[0], weights) / len(seen)
+            else:
+                shares = Interpolation(table.numbers(grid, "")).average(
+                    table.numbers(seen, ""), weights
+                )
+            return self._at(effect, None, "linear", {}, grid)[1].averaged(shares)
+
+        return self.effects.fit.problem.remember(("centre", effect.name, held), make)
+
+    def _grid(self, name: str, *held: dict[str, pd.Series]) -> pd.Series:
+        """A column's levels, or values that lie closer together where the data are dense.
+
+        They span the rows that have the `held` levels; of several sets, the range that all share.
+        """
+        if self.design.is_discrete(name):
+            return self._levels(name, None)
+        x = table.numbers(self.design.values(name), name)
+        low, high = x.min(), x.max()
+        for other, value in (entry for each in held for entry in each.items()):
+            if self.design.is_discrete(other):
+                own = x[self.design.columns[other] == value.iloc[0]]
+                low, high = max(low, own.min()), min(high, own.max())
+        x = x[(x >= low) & (x <= high)] if high > low else x
+        edf = max(self.effects.resolution(term) for term in self.design.terms_using(name))
+        levels = np.linspace(0, 1, max(100, edf))
+        grid = RANK_SHARE * np.quantile(x, levels) + (1 - RANK_SHARE) * (
+            x.min() + levels * np.ptp(x)
+        )
+        return self._in_kind(name, np.unique(grid.clip(x.min(), x.max()))).drop_duplicates()
+
+    # Values as the user gives them
+
+    def _values(self, effect: Effect, given: Any, quiet: bool = False) -> pd.Series:
+        name = effect.name
+        if self.design.is_discrete(name) or given is None:
+            return self._levels(name, given)
+        return self._in_kind(name, self._numbers(effect, given, quiet))
+
+    def _levels(self, name: str, given: Any) -> pd.Series:
+        """Each under the position of the first row that has it."""
+        seen = (
+            self.design.columns[name] if name in self.design.columns else self.design.values(name)
+        )
+        first = seen.drop_duplicates().sort_values()
+        levels = first.tolist()
+        chosen = (
+            levels
+            if given is None
+            else list(given)
+            if pd.api.types.is_list_like(given)
+            else [given]
+        )
+        positions = pd.Index(levels, dtype=object).get_indexer(pd.Index(chosen, dtype=object))
+        if (positions < 0).any():
+            raise unknown(f"level of {name}", chosen[positions.argmin()], levels)
+        return first.iloc[positions]
+
+    def _in_kind(self, name: str, x: Array) -> pd.Series:
+        return pd.Series(table.in_kind_of(self.design.values(name), x))
+
+    def _numbers(self, effect: Effect, values: Any, quiet: bool = False) -> Array:
+        """Perhaps from dates."""
+        name = effect.name
         given = table.plain(
             pd.Series(values if pd.api.types.is_list_like(values) else [values]), name
         )
@@ -88,140 +318,47 @@ class PartialEffects:
             raise SmoothError(f"The values given for {name} must be finite, and at least one.")
         known = table.numbers(seen, name)
         low, high = known.min(), known.max()
-        if np.any(np.abs(x - (low + high) / 2) > (0.5 + MARGIN) * (high - low)):
+        cyclic = all(
+            t.is_cyclic(t.covariates.index(name)) if name in t.covariates else False
+            for t in effect.through or (effect.term,)
+        )
+        if not (quiet or cyclic) and np.any(
+            np.abs(x - (low + high) / 2) > (0.5 + MARGIN) * (high - low)
+        ):
             warn(f"Some values given for {name} lie outside the data.", ExtrapolationWarning)
         return x
 
-    def _smooth_rows(
-        self, effect: Effect, level: int | None, at: Any, reference: Any, derivative: bool
-    ) -> tuple[Any, Array]:
-        term, j, effects = effect.term, effect.covariate, self.effects
-        x = effects.grid(term, j) if at is None else self._numbers(effect.name, at)
-        if reference is not None:
-            both = effects.partial_rows(
-                term, j, np.r_[x, self._numbers(effect.name, reference)[0]], level
+    def _band(
+        self, name: str, x: Any, found: Estimates, ask: Ask, named: dict[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """A mean's interval is made on the link's scale, so that it stays in range."""
+        se, critical = self.uncertainty.errors(found.rows), critical_value(ask.alpha, self.df)
+        if ask.simultaneous:
+            whole = self.uncertainty.covariance(found.rows[:, :: -(-len(se) // 500)])
+            critical = simultaneous_value(whole, ask.alpha, self.df) + self.uncertainty.band_bias(
+                found.rows, se
             )
-            rows = both[:, :-1] - both[:, -1:]
-        elif derivative:
-            rows = effects.partial_rows(term, j, x, level, slope=True)
-        else:
-            _, rows, centre = effects.centred_curve(term, j, level)
-            rows = rows if at is None else effects.partial_rows(term, j, x, level) - centre
-        return table.in_kind_of(self.design.values(effect.name), x), rows
-
-    def _linear_rows(
-        self, effect: Effect, at: Any, reference: Any, derivative: bool
-    ) -> tuple[Any, Array]:
-        term, x = effect.term, self.design.points.terms[effect.term.label]
-        grid = np.linspace(x.min(), x.max(), 100) if at is None else self._numbers(effect.name, at)
-        rows = self.effects.rows_at(term, grid[:, None])
-        if derivative:
-            ends = self.effects.rows_at(term, np.array([[x.min()], [x.max()]]))
-            rows = np.tile(np.diff(ends) / np.ptp(x), len(grid))
-        elif reference is None:
-            rows = rows - self.effects.mean_row(term)
-        else:
-            rows = rows - self.effects.rows_at(term, self._numbers(effect.name, reference)[:, None])
-        return table.in_kind_of(self.design.values(effect.name), grid), rows
-
-    def _level_rows(
-        self, effect: Effect, at: Any, reference: Any, derivative: bool
-    ) -> tuple[Any, Array]:
-        if derivative:
-            raise SmoothError(f"{effect.name} is a factor, and has no derivative.")
-        term, values = effect.term, self.design.values(effect.name)
-        first = values.drop_duplicates().sort_values()
-        levels = first.tolist()
-        if effect.through:
-            rows = self._with_column(effect, first)
-        else:
-            rows = self.effects.rows_at(term, self.design.points.terms[term.label][first.index])
-
-        def position(level: Any) -> int:
-            if level not in levels:
-                raise unknown(f"level of {effect.name}", level, levels)
-            return levels.index(level)
-
-        chosen = [position(level) for level in (levels if at is None else np.atleast_1d(at))]
-        shares = np.bincount(pd.factorize(values, sort=True)[0], self._weights) / len(values)
-        base = rows @ shares if reference is None else rows[:, position(np.ravel(reference)[0])]
-        return [levels[k] for k in chosen], rows[:, chosen] - base[:, None]
-
-    def _column_rows(
-        self, effect: Effect, at: Any, reference: Any, derivative: bool
-    ) -> tuple[Any, Array]:
-        values = self.design.values(effect.name)
-        grid = _column_grid(table.numbers(values, effect.name))
-
-        def rows_at(x: Array) -> Array:
-            return self._with_column(effect, pd.Series(table.in_kind_of(values, x)))
-
-        x = grid if at is None else self._numbers(effect.name, at)
-        if derivative:  # one-sided at the ends, beyond which a transform may not exist
-            step = 1e-5 * np.ptp(grid)
-            below, above = x - step * (x != grid[0]), x + step * (x != grid[-1])
-            rows = (rows_at(above) - rows_at(below)) / (above - below)
-        elif reference is not None:
-            rows = rows_at(x) - rows_at(self._numbers(effect.name, reference))
-        else:
-            curve = self._column_curve(effect)
-            rows = curve if at is None else rows_at(x) - rows_at(grid[:1]) + curve[:, :1]
-        return table.in_kind_of(values, x), rows
-
-    def _column_curve(self, effect: Effect) -> Array:
-        """The centred effect on the column's grid."""
-
-        def make() -> Array:
-            values = self.design.values(effect.name)
-            x = table.numbers(values, effect.name)
-            grid = _column_grid(x)
-            rows = self._with_column(effect, pd.Series(table.in_kind_of(values, grid)))
-            return rows - rows @ Interpolation(grid).average(x, self._weights)[:, None]
-
-        return self.effects.fit.problem.remember(("column", effect), make)
-
-    def _with_column(self, effect: Effect, values: pd.Series) -> Array:
-        """The terms that use a column, averaged over the rows with it set to each value."""
-        design, count = self.design, len(values)
-        others, shares = self.effects.background()
-        if all(design.sources(term) == [effect.name] for term in effect.through):
-            others, shares = others[:1], np.ones(1)
-        group = np.repeat(np.arange(count), len(others))
-        columns = {
-            name: (values.iloc[group] if name == effect.name else old.iloc[np.tile(others, count)])
-            for name, old in design.columns.items()
-        }
-        columns = {name: new.reset_index(drop=True) for name, new in columns.items()}
-        points = design.encode(columns, len(group)).only(*(term.label for term in effect.through))
-        averages = grouping(group, np.tile(shares, count), count)
-        return self.effects.fit.smoother.read_transposed(averages, points)
-
-    @property
-    def _weights(self) -> Array:
-        return self.effects.fit.problem.unweighted.sample.weights
-
-    def _band(self, rows: Array, simultaneous: bool, alpha: float) -> pd.DataFrame:
-        df, estimate = self.uncertainty.curve_df, self.effects.estimate(rows)
-        parts = np.array_split(rows, -(-rows.shape[1] // 500), axis=1)
-        covariances = [self.uncertainty.covariance(part) for part in parts]
-        se = np.sqrt(np.maximum(np.concatenate([np.diag(each) for each in covariances]), 0))
-        critical = critical_value(alpha, df)
-        if simultaneous:
-            whole = (
-                self.uncertainty.covariance(rows[:, :: len(parts)])
-                if len(parts) > 1
-                else covariances[0]
-            )
-            critical = simultaneous_value(whole, alpha, df) + self.uncertainty.band_bias(rows, se)
-        reach = critical * se
-        return pd.DataFrame(
-            {"effect": estimate, "se": se, "lower": estimate - reach, "upper": estimate + reach}
+        ends, family = (
+            found.values[:, None] + np.outer(critical * se, [-1, 1]),
+            self.effects.fit.family,
         )
-
-
-def _column_grid(x: Array) -> Array:
-    """Closer together where the data are dense."""
-    levels = np.linspace(0, 1, 100)
-    even = x.min() + levels * np.ptp(x)
-    grid = np.unique(RANK_SHARE * np.quantile(x, levels) + (1 - RANK_SHARE) * even)
-    return grid.clip(x.min(), x.max())
+        if ask.of_levels and family.link is not None:
+            predictor = family.predictor(family.inside(found.values))
+            ends = family.interval(
+                predictor,
+                critical * se / np.maximum(np.abs(family.mean_slopes(predictor)[0]), 1e-300),
+            )
+        frame = pd.DataFrame(
+            {"effect": found.values, "se": se, "lower": ends[:, 0], "upper": ends[:, 1]}
+        )
+        for column, values in {
+            **(named or {}),
+            name: np.asarray(x) if isinstance(x, pd.arrays.NumpyExtensionArray) else x,
+        }.items():
+            frame.insert(
+                0,
+                column,
+                values.array if isinstance(values, pd.Series) else values,
+                allow_duplicates=True,
+            )
+        return frame

@@ -2,52 +2,113 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from addsmooth.errors import SmoothError
-from addsmooth.estimators.response import Response
+from addsmooth.families.family import Family
 from addsmooth.formula import table
-from addsmooth.formula.design import Columns, Design
+from addsmooth.formula.design import Design
+from addsmooth.formula.evaluation import PlainColumns
 from addsmooth.inference.uncertainty import critical_value
 from addsmooth.projection import Points
 from addsmooth.projection.points import Array
+from addsmooth.tuning.working import of_noise
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """A table's complete rows, encoded. `complete` marks them among all of `index`."""
+class NewRows:
+    """A table's complete rows, encoded. `complete` marks them among all of `index`.
+
+    `noise_points` are the covariates of a variance formula.
+    """
 
     index: pd.Index
     complete: Array
-    columns: Columns
+    columns: PlainColumns
     points: Points
     offset: Array
+    noise_points: Points | None = None
 
     @classmethod
-    def of(cls, design: Design, data: Any, offset: Any = None) -> Rows:
-        frame = table.as_frame(data)
-        absent = [name for name in design.predictors if name not in frame.columns]
-        if absent:
-            raise SmoothError(
-                f"The new data lacks the column {', '.join(map(repr, absent))}. Add it."
+    def of(
+        cls,
+        design: Design,
+        data: Any,
+        offset: Any = None,
+        random: bool = True,
+        noise: Design | None = None,
+        offsets: bool = True,
+    ) -> NewRows:
+        """Without `random`, the groups need not be given; without `offsets`, nor offset()'s columns."""
+        frame, parsed = table.as_frame(data), design.parsed
+        names = [
+            name
+            for term in design.terms
+            if random or not term.random
+            for name in design.sources(term)
+        ]
+        names = list(
+            dict.fromkeys(
+                [
+                    *names,
+                    *parsed.columns(parsed.offsets * offsets),
+                    *(noise.predictors if noise else ()),
+                ]
             )
-        columns = {name: table.row_values(frame, name, name) for name in design.predictors}
+        )
+        if absent := [name for name in names if name not in frame.columns]:
+            grouping = all(
+                term.random for name in absent for term in design.terms_using(name)
+            ) and design.terms_using(absent[0])
+            hint = ", or pass random=False" * bool(grouping)
+            raise SmoothError(
+                f"The new data lacks the column {', '.join(map(repr, absent))}. Add it{hint}."
+            )
+        columns = {name: table.row_values(frame, name, name) for name in names}
         shift = table.row_numbers(frame, "offset", offset, 0)
         complete = table.complete_rows([*columns.values(), pd.Series(shift)], len(frame))
         columns = {
             name: table.conform(table.subset(values, complete), design.columns[name], name)
             for name, values in columns.items()
         }
-        points = (
-            design.encode(columns, int(complete.sum()))
-            if complete.any()
-            else design.points.take(slice(0))
+        count = int(complete.sum())
+        points, noise_points = (
+            own and (own.encode(columns, count) if count else own.points.take(slice(0)))
+            for own in (design, noise)
         )
-        return cls(frame.index, complete, columns, points, shift[complete])
+        shift = shift[complete] + (design.offset(columns, count) if offsets and count else 0)
+        rows = cls(
+            frame.index, complete, columns, points, shift, noise and of_noise((), noise_points)[1]
+        )  # type: ignore[arg-type]
+        return rows if random else rows.without_groups(design)
+
+    def without_groups(self, design: Design) -> NewRows:
+        random = {term.label for term in design.terms if term.random}
+        unknown = {
+            label: np.column_stack([np.full(len(x), -1.0), x[:, 1:]])
+            for label, x in self.points.terms.items()
+            if label in random
+        }
+        fixed = {name for term in design.terms if not term.random for name in design.sources(term)}
+        columns = {name: values for name, values in self.columns.items() if name in fixed}
+        return (
+            replace(self, columns=columns, points=Points({**self.points.terms, **unknown}))
+            if unknown
+            else self
+        )
+
+    @property
+    def with_noise(self) -> Points:
+        return Points(
+            {
+                **self.points.terms,
+                **(self.noise_points.terms if self.noise_points is not None else {}),
+            }
+        )
 
     def expand(self, values: Array) -> Array:
         """NaN in the rows that are not complete."""
@@ -71,15 +132,15 @@ class Prediction:
     predictor_se: Array
     var_resid: Array | None
     df: float
-    response: Response
+    family: Family
 
     @property
     def predicted_mean(self) -> Array:
-        return self.response.mean(self.predictor)
+        return self.family.mean(self.predictor)
 
     @property
     def se_mean(self) -> Array:
-        return np.abs(self.response.mean_slopes(self.predictor)[0]) * self.predictor_se
+        return np.abs(self.family.mean_slopes(self.predictor)[0]) * self.predictor_se
 
     @property
     def var_pred_mean(self) -> Array:
@@ -94,7 +155,7 @@ class Prediction:
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """For the mean, or with `obs` for a new observation."""
         reach = critical_value(alpha, self.df) * (self.se_obs if obs else self.predictor_se)
-        return self.response.interval(self.predictor, reach)
+        return self.family.interval(self.predictor, reach)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         columns = {"mean": self.predicted_mean, "mean_se": self.se_mean}

@@ -9,17 +9,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from scipy import special
 
-from addsmooth.estimators.fit import Fit
-from addsmooth.inference.uncertainty import merged, restored_cluster_means
+from addsmooth.errors import SmoothError
+from addsmooth.fit import Fit
+from addsmooth.inference.robust import merged, restored_cluster_means
 from addsmooth.projection.points import Array, grouping, row_dots
 
 DRAWS = 1999
-UNITS = 1000
+UNITS = 1000  # more rows or clusters than this share their random signs
+FEWEST_UNITS = 6
 
 
 @dataclass(frozen=True)
@@ -56,24 +58,28 @@ class ScoreTest:
 
     def __init__(self, null: Fit, groups: Array | None, seed: int | None) -> None:
         self.null, self.groups, self.seed = null, groups, seed
-        self.root = np.sqrt(null.problem.sample.weights)
-        self.y = self.root * null.problem.y
+        self.units = len(null.problem) if groups is None else int(groups.max()) + 1
+        if self.units < FEWEST_UNITS:
+            raise SmoothError(
+                f"A test needs at least {FEWEST_UNITS} clusters, and there are {self.units}: with "
+                "fewer, no outcome has a chance below 5%."
+            )
+        self.root = null.problem.sample.root
+        self.y = self.root @ null.problem.y
 
     def probes(self, columns: Array, degree: Array) -> Probes:
         """The null smoother is taken out twice, so that its own bias cannot pass for a finding."""
-        w = self.null.problem.sample.weights[:, None]
-        rest = w * columns
-        size = np.einsum("ik,ik->k", rest, columns)
+        size, rest = np.square(self.root @ columns).sum(axis=0), columns
         for _ in range(2):
-            rest -= self.null.smoother.transpose(rest)
-        return Probes(rest / self.root[:, None], degree, size)
+            rest = rest - self.null.smoother.apply(rest)
+        return Probes(self.root @ rest, degree, size)
 
     def run(self, sets: Sequence[Probes], nuisance: Array | None = None) -> list[Array]:
         """For each set, the gain of each rung: observed in column 0, and then in each draw.
 
         `nuisance` is an orthonormal basis of further directions that the null allows.
         """
-        residuals, leverage = self.root * self.null.residuals, self.null.smoother.leverage
+        residuals, leverage = self.root @ self.null.residuals, self.null.smoother.leverage
         if nuisance is not None:
             residuals = residuals - nuisance @ (nuisance.T @ residuals)
             leverage = leverage + row_dots(nuisance, nuisance)
@@ -82,17 +88,16 @@ class ScoreTest:
         if self.groups is None:
             noise = grouping(np.arange(n), residuals, n)
         else:
-            residuals = self.root * restored_cluster_means(
-                self.null, residuals / self.root, self.groups
-            )
+            if self.null.problem.sample.series is None:
+                root = self.root.diagonal()
+                residuals = root * restored_cluster_means(self.null, residuals / root, self.groups)
             noise = grouping(self.groups, residuals, int(self.groups.max()) + 1)
         noise = merged(noise, self.null, UNITS, self.seed)
-        gains = []
+        gains, unit = [], np.abs(residuals).mean() + 1e-300
         for probes in sets:
             basis, ends = ladder_basis(probes, nuisance)
-            scores = np.column_stack(
-                [basis.T @ self.y, (noise.T @ basis).T @ self._signs[: noise.shape[1]]]
-            )
+            draws = ((noise.T @ basis).T / unit).astype(np.float32) @ self._signs[: noise.shape[1]]
+            scores = np.column_stack([basis.T @ self.y / unit, draws])
             gains.append(np.cumsum(scores**2, axis=0)[ends - 1])
         return gains
 
@@ -107,7 +112,7 @@ class ScoreTest:
         pvalue = float(np.mean(z >= z[0] - 1e-9))
         if pvalue * (DRAWS + 1) < 1.5:  # beyond every draw: a Bonferroni bound on the normal tail
             pvalue = min(pvalue, max(len(rungs) * float(special.ndtr(-z[0])), 1e-16))
-        return TestResult(null, float(z[0]), pvalue)
+        return TestResult(null, float(z[0]), max(pvalue, 2.0 ** (1 - min(self.units, 1000))))
 
     @property
     def exact(self) -> bool:
@@ -120,8 +125,20 @@ class ScoreTest:
 
     @cached_property
     def _signs(self) -> Array:
-        shape = min(UNITS, len(self.y)), DRAWS
-        return 2.0 * np.random.default_rng(self.seed).integers(2, size=shape, dtype=np.int8) - 1
+        return _usual_signs() if self.seed == 0 else _signs(self.seed)
+
+
+def _signs(seed: int | None) -> Array:
+    return (
+        2
+        * np.random.default_rng(seed)
+        .integers(2, size=(UNITS, DRAWS), dtype=np.int8)
+        .astype(np.float32)
+        - 1
+    )
+
+
+_usual_signs = cache(partial(_signs, 0))
 
 
 def ladder_basis(probes: Probes, nuisance: Array | None = None) -> tuple[Array, Array]:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
-
+from addsmooth.errors import SmoothError
 from addsmooth.inference.analysis import Analysis
-from addsmooth.inference.coefficients import joint_test
 from addsmooth.inference.lookup import find_effects
 from addsmooth.inference.score_test import TestResult
 from addsmooth.terms import Term
@@ -14,18 +12,22 @@ from addsmooth.terms import Term
 def significance(analysis: Analysis, name: str | int, seed: int | None) -> TestResult:
     """A column is tested in every term that uses it, and a term's label in that term alone."""
     design = analysis.design
-    terms = list(design.terms_using(name))
+    terms = [term for term in design.terms_using(name) if not term.random]
+    if not terms and any(t.random and name in (t.label, *design.sources(t)) for t in design.terms):
+        raise SmoothError(
+            f"test_significance is not for the random effect {name}. Compare AIC with and without it."
+        )
     terms = terms or [term for term in design.terms if term.linear and term.label == name]
     if not terms:
         effects = find_effects(design, name)
-        if not effects[0].term.linear:
+        if effects[0].term.smooth:
             by = [e.term.label for e in effects if e.term.by and e.term.label == name]
             return analysis.hypotheses(seed).significance(list({e.name: None for e in effects}), by)
         terms, name = [effects[0].term], effects[0].name
     null = f"{name} has no effect"
     if all(term.linear for term in terms):
         return _wald_test(analysis, terms, null)
-    smooth = [covariate for term in terms if not term.linear for covariate in term.covariates]
+    smooth = [covariate for term in terms if term.smooth for covariate in term.covariates]
     covariates = list({c: None for c in smooth if name in design.columns_of(c)})
     whole = [
         term.label for term in terms if term.linear or not set(term.covariates) & {*covariates}
@@ -39,9 +41,5 @@ def significance(analysis: Analysis, name: str | int, seed: int | None) -> TestR
 
 
 def _wald_test(analysis: Analysis, terms: list[Term], null: str) -> TestResult:
-    linear = [term for term in analysis.design.terms if term.linear]
-    own = np.array([term in terms for term in linear for _ in term.covariates])
-    values, df = analysis.effects.parameters[1], analysis.uncertainty.df
-    covariance = analysis.parameter_covariance[np.ix_(own, own)]
-    statistic, pvalue, _ = joint_test(values[own], covariance, df)
+    statistic, pvalue, _ = analysis.coefficients.joint_test(terms, analysis.df)
     return TestResult(null, statistic, pvalue, "Wald")

@@ -1,147 +1,118 @@
-"""Variances and covariances of a fit, under each `cov_type`.
+"""Variances and covariances of a fit. Predictions, effects and bands all take them from here.
 
-They are conditional on the tuning. A `Posterior` smoother's also allow for bias: the excess of
-σ²d'A⁻¹d over the sampling variance, which robust covariances add to their sandwich.
+A penalised fit's variance is σ²d'A⁻¹d, which allows for its bias, plus what the uncertainty of its
+penalties adds. A robust `cov_type` swaps the sampling variance within that for the sandwich. Other
+fits have the sampling variance alone, given their tuning.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from addsmooth.errors import SmoothError
-from addsmooth.estimators.fit import Fit
-from addsmooth.estimators.problem import canonical_order
-from addsmooth.estimators.screening import unfitted_interaction
-from addsmooth.estimators.tables import UNPOOLED_ROWS
+from addsmooth.fit import Fit
+from addsmooth.inference.robust import merged
 from addsmooth.projection import Points
-from addsmooth.projection.points import Array, Matrix, grouping, stacked
-from addsmooth.projection.profile import JointProfile
-from addsmooth.projection.smoother import Posterior
+from addsmooth.projection.covariance import Covariance
+from addsmooth.projection.points import Array, Matrix, stacked
 
-COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster")
 ROOT_COLUMNS = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Uncertainty:
-    """`variance` is that of a row of weight 1, and `df` the t distribution's (inf: normal)."""
-
+class Uncertainty(ABC):
     fit: Fit
-    variance: float
-    df_resid: float
-    cov_type: str
-    groups: Array | None
-    df: float
 
+    @abstractmethod
     def covariance(self, functionals: Array) -> Array:
         """Between the functionals d, whose estimates are d' · coefficients."""
-        smoother = self.fit.smoother
-        if not isinstance(smoother, Posterior) or self._unbiased:
-            return self._sandwich(functionals, self._noise)
-        posterior = self.variance * smoother.covariance(functionals)
-        if self.cov_type == "nonrobust":
-            return posterior
-        allowance = root_of(
-            posterior - self._sandwich(functionals, self._even_noise), np.diag(posterior)
-        )
-        return self._sandwich(functionals, self._noise) + self._inflation * allowance @ allowance.T
 
+    @abstractmethod
     def variances(self, at: Points) -> Array:
         """Of the fit at each point."""
-        smoother = self.fit.smoother
-        if not isinstance(smoother, Posterior) or self._unbiased:
-            if smoother.size >= len(smoother.sample):
-                return smoother.noise_variance(at, self._noise)
-            return self._variances_from(at, self._root)
-        posterior = self.variance * smoother.variance(at)
-        if self.cov_type == "nonrobust":
-            return np.maximum(posterior, 0) + self._unseen
-        allowance = np.maximum(posterior - self._variances_from(at, self._even_root), 0)
-        return self._variances_from(at, self._root) + self._inflation * allowance + self._unseen
+
+    def errors(self, functionals: Array) -> Array:
+        parts = np.array_split(functionals, -(-functionals.shape[1] // 500) or 1, axis=1)
+        return np.sqrt(np.maximum(np.concatenate([np.diag(self.covariance(p)) for p in parts]), 0))
 
     def band_bias(self, functionals: Array, errors: Array) -> float:
         """How many standard errors a simultaneous band adds for bias.
 
-        The estimate is what smoothing the residuals would add. For global curves alone, whose
-        errors allow for most of it, the band takes its mean. The bias of neighbouring windows
-        does not average out as their variance does, so any other band takes its largest value.
+        The estimate is what smoothing the residuals would add. A penalised fit's errors allow for
+        most of it, and its band takes the mean. Any other takes the largest, after four rounds.
         """
         sizes = np.abs(functionals.T @ self._bias) / (errors + 1e-8 * errors.max() + 1e-300)
-        return float(sizes.mean() if self._curves_alone else sizes.max())
+        return float(sizes.mean() if self.fit.posterior else sizes.max())
 
     @cached_property
     def _bias(self) -> Array:
-        smoother, residuals = self.fit.smoother, self.fit.residuals[:, None]
+        fit, smoother = self.fit, self.fit.smoother
+        if fit.posterior:  # the weighted residuals' sums are the penalty's pull
+            solution, beta = fit.posterior.solution, fit.coefficients[:, 0]
+            return solution.divide(solution.columns.pull(beta)[:, None])[:, 0]
+        residuals = fit.residuals[:, None]
         bias = step = smoother.solve(residuals)
-        for _ in range(0 if self._curves_alone else 3):
-            residuals = residuals - smoother.read(step, self.fit.problem.sample.points)
+        for _ in range(3):
+            residuals = residuals - smoother.read(step, fit.problem.sample.points)
             step = smoother.solve(residuals)
             bias = bias + step
         return bias[:, 0]
 
-    @cached_property
-    def _unseen(self) -> float:
-        """The mean square of an interaction too weak for a small sample to select a window for."""
-        problem, term = self.fit.problem, self.fit.problem.multivariate
-        if not term or term.window or not self._curves_alone or len(problem) > UNPOOLED_ROWS:
-            return 0.0
-        return self.variance * unfitted_interaction(problem, self.fit.residuals) / len(problem)
 
-    @property
-    def _curves_alone(self) -> bool:
-        return isinstance(self.fit.smoother, JointProfile) and not self.fit.smoother.base.size
+@dataclass(frozen=True, eq=False)
+class OfCoefficients(Uncertainty):
+    """For a penalised fit, whose coefficients are few enough to have a covariance matrix."""
 
-    @property
-    def _inflation(self) -> float:
-        """A fit that was tuned as if so many rows were one is smoother, and more biased."""
-        return float(self.fit.tuning.get("inflation", 1.0))
+    matrix: Covariance
 
-    @property
-    def _unbiased(self) -> bool:
-        return self.cov_type != "nonrobust" and self.fit.problem.parametric
+    @classmethod
+    def of(
+        cls,
+        fit: Fit,
+        variance: float,
+        sandwich: Covariance | None = None,
+        sampling: Covariance | None = None,
+    ) -> OfCoefficients:
+        """`sandwich` is robust, and `sampling` the same under the model at variance 1."""
+        assert fit.posterior is not None
+        inverse, selection = fit.posterior.inverse, fit.selection
+        matrix = Covariance.of(fit.posterior.solution, variance)
+        if sandwich is not None:
+            matrix = (
+                sandwich if sampling is None else matrix.plus(sampling, -variance).plus(sandwich)
+            )
+        dense = matrix.dense
+        if selection and selection.drift is not None:
+            dense = dense + selection.drift @ selection.drift.T
+        if selection and selection.doubt is not None:
+            dense = dense + variance * (inverse.dense * selection.doubt) @ inverse.dense
+        return cls(fit, replace(matrix, dense=dense))
 
-    @property
-    def curve_df(self) -> float:
-        """Coefficients follow statsmodels. Curves allow for the number of clusters."""
-        if self.groups is None or self.fit.problem.parametric:
-            return self.df
-        return float(self.groups.max())
+    def covariance(self, functionals: Array) -> Array:
+        return self.matrix.between(functionals)
 
-    @cached_property
-    def _even_noise(self) -> Matrix:
-        """A root of the errors' covariance under the model."""
-        w = self.fit.problem.sample.weights
-        return grouping(np.arange(len(w)), np.sqrt(self.variance / w), len(w))
+    def variances(self, at: Points) -> Array:
+        return np.maximum(self.matrix.variances(at), 0)
 
-    @cached_property
-    def _noise(self) -> Matrix:
-        """A root of the errors' covariance under `cov_type`, a column for each row or cluster."""
-        if self.cov_type == "nonrobust":
-            return self._even_noise
-        residuals, n = self.fit.residuals, len(self.fit.problem)
-        if self.groups is not None:
-            count = int(self.groups.max()) + 1
-            correction = count / (count - 1) * (n - 1) / self.df_resid
-            if not self.fit.problem.parametric:
-                residuals = restored_cluster_means(self.fit, residuals, self.groups)
-            return grouping(self.groups, np.sqrt(correction) * residuals, count)
-        if self.cov_type == "HC1":
-            residuals = residuals * np.sqrt(n / self.df_resid)
-        elif self.cov_type != "HC0":
-            room = np.maximum(1 - self.fit.smoother.leverage, 1e-6)
-            residuals = residuals / (np.sqrt(room) if self.cov_type == "HC2" else room)
-        return grouping(np.arange(n), residuals, n)
 
-    def _sandwich(self, functionals: Array, noise: Matrix) -> Array:
+@dataclass(frozen=True, eq=False)
+class OfSmoother(Uncertainty):
+    """For any linear smoother. `noise` is a root of the errors' covariance."""
+
+    noise: Matrix
+
+    def covariance(self, functionals: Array) -> Array:
         """Σ l_i l_i' σ_i², exactly. Large problems go through a basis of the rows, in batches."""
-        smoother, (n, q) = self.fit.smoother, (noise.shape[0], functionals.shape[1])
-        if self._curves_alone and noise.shape[1] == n:
-            assert isinstance(smoother, JointProfile)
-            return smoother.sandwich(functionals, noise.data**2)
+        smoother, noise, (n, q) = (
+            self.fit.smoother,
+            self.noise,
+            (self.noise.shape[0], functionals.shape[1]),
+        )
         batch = max(30_000_000 // n, 8)
         if q <= batch:
             scores = noise.T @ smoother.solve_transposed(functionals)
@@ -156,26 +127,24 @@ class Uncertainty:
         ]
         return np.asarray(mixing.T @ basis.T @ np.hstack(inner) @ mixing)
 
-    @cached_property
-    def _root(self) -> Array:
-        return self._coefficient_root(self._noise)
-
-    @cached_property
-    def _even_root(self) -> Array:
-        return self._coefficient_root(self._even_noise)
-
-    def _coefficient_root(self, noise: Matrix) -> Array:
-        """A root of the coefficients' covariance: exact, unless they and the rows are both many."""
+    def variances(self, at: Points) -> Array:
         smoother = self.fit.smoother
-        if smoother.size <= min(noise.shape[1], 600):
-            return root_of(self._sandwich(np.eye(smoother.size), noise))
-        return smoother.solve(merged(noise, self.fit, ROOT_COLUMNS))
+        if smoother.size >= len(smoother.sample):
+            return smoother.noise_variance(at, self.noise)
+        root = self._root
 
-    def _variances_from(self, at: Points, root: Array) -> Array:
         def chunk(part: slice) -> Array:
-            return np.asarray(np.square(self.fit.smoother.read(root, at.take(part))).sum(axis=1))
+            return np.asarray(np.square(smoother.read(root, at.take(part))).sum(axis=1))
 
         return stacked(chunk, len(at), root.shape[1])
+
+    @cached_property
+    def _root(self) -> Array:
+        """A root of the coefficients' covariance: exact, unless they and the rows are both many."""
+        smoother = self.fit.smoother
+        if smoother.size <= min(self.noise.shape[1], 600):
+            return root_of(self.covariance(np.eye(smoother.size)))
+        return smoother.solve(merged(self.noise, self.fit, ROOT_COLUMNS))
 
 
 def critical_value(alpha: float, df: float) -> float:
@@ -197,50 +166,16 @@ def simultaneous_value(covariance: Array, alpha: float, df: float) -> float:
     varying = errors > 1e-8 * errors.max(initial=0)
     if not varying.any():
         return critical_value(alpha, df)
-    correlation = covariance[np.ix_(varying, varying)] / np.outer(errors[varying], errors[varying])
-    values, vectors = np.linalg.eigh(correlation)
-    root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T  # symmetric, and so unique
-    rng = np.random.default_rng(0)
-    largest = np.abs(rng.standard_normal((4000, len(root))) @ root).max(axis=1)
+    root = root_of(covariance[np.ix_(varying, varying)]) / errors[varying, None]
+    draws = np.random.default_rng(0).standard_normal((4000, len(root)))
+    largest = np.abs(draws @ root.T).max(axis=1)
     if df < np.inf:
         largest /= np.sqrt(special.chdtri(df, (np.arange(4000) + 0.5) / 4000) / df)
     return max(float(np.quantile(largest, 1 - alpha)), critical_value(alpha, df))
 
 
-def root_of(covariance: Array, sizes: Array | None = None) -> Array:
-    """R with RR' the positive part of a symmetric matrix, with diagonal of order `sizes`."""
-    scale = np.sqrt(np.maximum(np.diag(covariance) if sizes is None else sizes, 1e-290))
+def root_of(covariance: Array) -> Array:
+    """R with RR' the positive part of a symmetric matrix. It is unique, so that draws repeat."""
+    scale = np.sqrt(np.maximum(np.diag(covariance), 1e-290))
     values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
-    keep = values > 1e-12
-    keep[-1] = True
-    return np.asarray(scale[:, None] * vectors[:, keep] * np.sqrt(np.maximum(values[keep], 0)))
-
-
-def merged(noise: Matrix, fit: Fit, most: int, seed: int | None = 0) -> Matrix:
-    """A noise root with its columns in an order free of the table's, and no more than `most`.
-
-    Columns beyond that are added up under random signs, which keeps covariances unbiased.
-    """
-    problem, count = fit.problem, noise.shape[1]
-    order = problem.remember("order", lambda: canonical_order(problem.sample, problem.y))
-    first = np.full(count, len(order))
-    np.minimum.at(first, noise.indices[order], np.arange(len(order)))
-    rank = np.argsort(np.argsort(first))[noise.indices]
-    signs = np.random.default_rng(seed).choice([-1.0, 1.0], count)
-    return grouping(rank % most, signs[rank] * noise.data, min(count, most))
-
-
-def restored_cluster_means(fit: Fit, residuals: Array, groups: Array) -> Array:
-    """Give each cluster's mean residual back what the fit took from it, as HC2 does for a row."""
-    w, count = fit.problem.sample.weights, int(groups.max()) + 1
-    if count > 2000:
-        return residuals
-    smoother, mass = fit.smoother, np.bincount(groups, w)
-    means = smoother.read_transposed(
-        grouping(groups, w / mass[groups], count), fit.problem.sample.points
-    )
-    leverage = np.einsum(
-        "kg,kg->g", means, smoother.solve(grouping(groups, np.ones(len(w)), count))
-    )
-    factor = 1 / np.sqrt(1 - np.clip(leverage, 0, 0.9)) - 1
-    return np.asarray(residuals + (factor * np.bincount(groups, w * residuals) / mass)[groups])
+    return np.asarray(scale[:, None] * (vectors * np.sqrt(values * (values > 1e-12))) @ vectors.T)

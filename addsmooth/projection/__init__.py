@@ -4,30 +4,37 @@
 a `Smoother`. The engine works on arrays and knows nothing of formulas.
 """
 
-from addsmooth.projection.columns import Block, Columns, Component
+from addsmooth.projection.bases import Basis, Block
+from addsmooth.projection.blocks import Blocks
+from addsmooth.projection.columns import Columns
+from addsmooth.projection.components import Component
+from addsmooth.projection.groups import Groups
+from addsmooth.projection.lattice import Tiled
 from addsmooth.projection.mix import mix
+from addsmooth.projection.moments import Moments
 from addsmooth.projection.points import Points, Sample
 from addsmooth.projection.profile import profile
 from addsmooth.projection.project import project
 from addsmooth.projection.seminorms import (
     Additive,
-    Blended,
     Distance,
     Full,
     Nonadditivity,
     Seminorm,
-    Tiled,
 )
 from addsmooth.projection.smoother import Smoother
 
 __all__ = [
     "Additive",
-    "Blended",
+    "Basis",
     "Block",
+    "Blocks",
     "Columns",
     "Component",
     "Distance",
     "Full",
+    "Groups",
+    "Moments",
     "Nonadditivity",
     "Points",
     "Sample",

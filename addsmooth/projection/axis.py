@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,6 @@ from addsmooth.projection.points import Array
 
 REACH = 1.5  # the half-width of the spline kernel, in node spacings
 RANK_SHARE = 0.7
-GRACE = 0.1  # how far beyond the data, in ranges, a tangent is always followed
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,25 +25,27 @@ class Axis:
 
     knots: Array
     levels: Array
+    slopes: Array
     low: float
     high: float
     fences: tuple[float, float] = (-np.inf, np.inf)
     trust: tuple[float, float] = (1.0, 1.0)
+    outliers: bool = False  # whether some rows lie far beyond it
 
     @classmethod
-    def warped(cls, x: Array) -> Axis:
-        """Mostly rank, partly x, through the octiles: skewed data leave no window empty."""
-        ordered, ranks = np.sort(x), np.linspace(0, 1, 9)
-        bulk = _bulk(ordered)
-        knots, tie = np.unique(_quantiles(bulk, ranks), return_inverse=True)
+    def straight(cls, low: float, high: float) -> Axis:
+        return cls(
+            np.array([low, high]), np.array([0.0, 1]), np.full(2, 1 / (high - low)), low, high
+        )
+
+    @classmethod
+    def ranked(cls, x: Array, rank_share: float = RANK_SHARE) -> Axis:
+        """Mostly rank, partly x, through the octiles: skewed data leave no stretch empty."""
+        ranks = np.linspace(0, 1, 9)
+        knots, tie = np.unique(_quantiles(_bulk(np.sort(x)), ranks), return_inverse=True)
         rank = np.bincount(tie, ranks) / np.bincount(tie)
-        levels = RANK_SHARE * _unit(rank) + (1 - RANK_SHARE) * _unit(knots)
-        (least, most), span = ordered[[0, -1]], ordered[-1] - ordered[0]
-        # Full trust where the outer fifth of the range has a tenth of the rows; none at half that.
-        below = np.searchsorted(ordered, [least + 0.2001 * span, most - 0.2001 * span]) / len(x)
-        first, last = np.clip(20 * np.array([below[0], 1 - below[1]]) - 1, 0, 1)
-        fences = least - GRACE * span, most + GRACE * span
-        return cls(knots, levels, knots[0], knots[-1], fences, (first, last))
+        levels = rank_share * _unit(rank) + (1 - rank_share) * _unit(knots)
+        return cls(knots, levels, PchipInterpolator(knots, levels)(knots, 1), knots[0], knots[-1])
 
     @classmethod
     def even(cls, x: Array, half_width: float, fewest: int) -> tuple[Axis, int]:
@@ -53,7 +54,7 @@ class Axis:
         spacing = min(half_width / REACH, 1e3 * (high - low))
         cells = max(int(np.ceil((high - low) / spacing - 1e-6)), fewest)
         ends = (low + high) / 2 + np.array([-0.5, 0.5]) * cells * spacing
-        return cls(ends, np.array([0.0, 1.0]), low, high), cells
+        return replace(cls.straight(*ends), low=low, high=high), cells
 
     @staticmethod
     def span(x: Array, margin: float = 0.0) -> tuple[float, float]:
@@ -63,14 +64,14 @@ class Axis:
         return float(near.min()), float(near.max())
 
     def __call__(self, x: Array) -> Array:
-        u = np.empty(len(x))
-        loops.warp(np.array(x, float), self.knots, self._cubics, self.low, self.high, u)
-        return u
+        return self._warp(x, self.low, self.high)
 
-    def overshoot(self, x: Array) -> Array:
-        """The part of each x over which a curve follows its overall line, and not its tangent."""
+    def tempered(self, x: Array) -> Array:
+        """Each x, less the way over which a curve follows its overall line and not its tangent."""
+        if not len(x) or self.fences[0] <= x.min() <= x.max() <= self.fences[1]:
+            return x
         beyond = x - np.clip(x, *self.fences)
-        return np.asarray(beyond * (1 - np.where(beyond < 0, *self.trust)))
+        return np.asarray(x - beyond * (1 - np.where(beyond < 0, *self.trust)))
 
     def shapes(self, x: Array, count: int) -> Array:
         """Orthonormal polynomials in u of degrees 1 to `count`; 0 where ties leave no more."""
@@ -90,18 +91,25 @@ class Axis:
         steps = np.diff(self.inverse(np.linspace(0, 1, 17)))
         return float(16 * np.median(steps) * REACH / cells) if cells else np.inf
 
-    @cached_property
-    def _curve(self) -> PchipInterpolator:
-        return PchipInterpolator(self.knots, self.levels)
+    def _warp(self, x: Array, low: float, high: float) -> Array:
+        u = np.empty(len(x))
+        loops.warp(np.require(x, float, ["C", "W"]), self.knots, self._cubics, low, high, u)
+        return u
 
     @cached_property
     def _cubics(self) -> Array:
-        return np.array(self._curve.c.T, order="C")
+        """Hermite's cubic between each two knots, the highest power first."""
+        gaps, left, right = np.diff(self.knots), self.slopes[:-1], self.slopes[1:]
+        secants = np.diff(self.levels) / gaps
+        third = (left + right - 2 * secants) / gaps
+        return np.column_stack(
+            [third / gaps, (secants - left) / gaps - third, left, self.levels[:-1]]
+        )
 
     @cached_property
     def _table(self) -> tuple[Array, Array]:
         x = np.unique(np.linspace(self.knots[:-1], self.knots[1:], 65))
-        return self._curve(x), x
+        return self._warp(x, -np.inf, np.inf), x
 
 
 def _bulk(ordered: Array) -> Array:

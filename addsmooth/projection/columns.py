@@ -1,282 +1,118 @@
-"""The additive space: a block of columns for each linear term and each smooth component."""
+"""A space of finitely many columns, with its penalty."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import combinations_with_replacement
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import linalg, sparse
 
-from addsmooth.projection import loops
-from addsmooth.projection.lines import BlendedLines, Lines
-from addsmooth.projection.points import (
-    Array,
-    Matrix,
-    Points,
-    Sample,
-    dense,
-    row_dots,
-    scale_rows,
-    stacked,
-    summed,
-)
-
-
-@dataclass(frozen=True, eq=False)
-class Block:
-    """Columns made from one term's covariates: unpenalised, or with a `ridge`."""
-
-    term: str
-    size: int
-    basis: Callable[[Array], Matrix]
-    ridge: float = 0.0
-
-    @classmethod
-    def constant(cls, term: str) -> Block:
-        return cls(term, 1, _ones)
-
-    def readout(self, x: Array) -> Matrix:
-        return self.basis(x)
-
-    def directions(self, gram: Array) -> tuple[Array, Array]:
-        """A change of basis that makes the penalty diagonal, and that diagonal."""
-        return np.eye(self.size), np.full(self.size, self.ridge)
-
-
-@dataclass(frozen=True, eq=False)
-class Component:
-    """A smooth function of one covariate, perhaps times a multiplier (`by`).
-
-    Without a multiplier it is centred. `most` keeps only that many of the smoothest directions.
-    """
-
-    term: str
-    covariate: int
-    lines: Lines
-    by: Callable[[Array], Array] | None = None
-    most: int | None = None
-
-    @property
-    def size(self) -> int:
-        return self.lines.size
-
-    def basis(self, x: Array) -> Matrix:
-        return self._times_by(self.lines.basis(x[:, self.covariate]), x)
-
-    def readout(self, x: Array) -> Matrix:
-        return self._times_by(self.lines.readout(x[:, self.covariate]), x)
-
-    def overshoots(self, x: Array) -> bool:
-        """Whether some points lie where the curve leaves its tangent. See `Axis`."""
-        if not isinstance(self.lines, BlendedLines) or not len(x):
-            return False
-        values = x[:, self.covariate]
-        return bool(self.lines.axis.overshoot(np.array([values.min(), values.max()])).any())
-
-    def tempered(self, x: Array) -> Array:
-        """The points without their overshoot."""
-        assert isinstance(self.lines, BlendedLines)
-        x = x.copy()
-        x[:, self.covariate] -= self.lines.axis.overshoot(x[:, self.covariate])
-        return x
-
-    def directions(self, gram: Array) -> tuple[Array, Array]:
-        """The eigenvectors of the component's own hat matrix (Demmler and Reinsch's basis)."""
-        free = self.lines.agreeing.copy()
-        if not free[:, 0] @ gram @ free[:, 0] > 0:
-            return free[:, :0], np.zeros(0)
-        free[:, 1:] -= np.outer(free[:, 0], free[:, 0] @ gram @ free[:, 1:]) / (
-            free[:, 0] @ gram @ free[:, 0]
-        )
-        acted, norms = gram @ free, np.diag(free.T @ gram @ free)
-        free = free[:, norms > 1e-13 * norms[0]]
-        acted = acted[:, : free.shape[1]] / np.sqrt(norms[: free.shape[1]])
-        normal = gram + self.lines.disagreement(gram)
-        normal += np.diag(1e-12 * np.diag(normal))
-        kept, vectors = linalg.eigh(gram - acted @ acted.T, normal, check_finite=False)
-        order = np.flatnonzero(kept > 1e-9)[::-1][: self.most]
-        kept = np.minimum(kept[order], 1 - 1e-12)
-        free = free if self.by else free[:, 1:]
-        roughness = np.r_[np.zeros(free.shape[1]), 1 / kept - 1]
-        return np.hstack([free, vectors[:, order] / np.sqrt(kept)]), roughness
-
-    def _times_by(self, basis: Matrix, x: Array) -> Matrix:
-        if self.by is None:
-            return basis
-        if sparse.issparse(basis):  # in place, to keep the band
-            basis.data *= np.repeat(self.by(x), loops.BAND)
-            return basis
-        return self.by(x)[:, None] * basis
+from addsmooth.projection.bases import Basis, Block
+from addsmooth.projection.blocks import Blocks
+from addsmooth.projection.components import Component
+from addsmooth.projection.moments import Moments
+from addsmooth.projection.points import Array, Sample
 
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """Blocks side by side, each in the basis where its penalty is diagonal: `roughness`."""
+    """Blocks, and the quadratic penalty on their coefficients.
 
-    sample: Sample
-    blocks: Sequence[Block | Component]
-    transforms: Sequence[Array]
-    roughness: Array
-    gram: Array
+    `penalty` is the dense part's diagonal, where infinity leaves a column out. `couplings` has a
+    row (i, j, value) for each pair off that diagonal. `group_penalty` is a matrix for the columns
+    of one group, or one such matrix for each group.
+    """
+
+    blocks: Blocks
+    penalty: Array
+    group_penalty: Array = field(default_factory=lambda: np.zeros((0, 0)))
+    couplings: Array = field(default_factory=lambda: np.zeros((0, 3)))
 
     @classmethod
-    def of(cls, blocks: Sequence[Block | Component], sample: Sample) -> Columns:
-        """One pass over the rows. Unpenalised columns that earlier ones span are left out."""
-        raw, spans = _raw_gram(blocks, sample), _spans([block.size for block in blocks])
-        found = [block.directions(raw[at, at]) for block, at in zip(blocks, spans, strict=True)]
-        transforms = [transform for transform, _ in found]
-        roughness = np.concatenate([roughness for _, roughness in found])
-        whole = cls(sample, blocks, transforms, roughness, _transformed(raw, transforms))
-        keep, free = roughness > 0, np.flatnonzero(roughness == 0)
-        keep[free] = independent(whole.gram[np.ix_(free, free)])
-        return whole.select(keep)
+    def of(cls, bases: Sequence[Basis], sample: Sample) -> Columns:
+        """Give each `Component` the penalty of smooth backfitting, and each `Block` its ridge.
 
-    def select(self, keep: Array) -> Columns:
-        transforms = [t[:, keep[at]] for t, at in zip(self.transforms, self.spans, strict=True)]
-        gram = self.gram[np.ix_(keep, keep)]
-        return replace(self, transforms=transforms, roughness=self.roughness[keep], gram=gram)
+        Unpenalised columns that earlier ones span are left out.
+        """
+        found = [backfitting(basis, sample) for basis in bases]
+        penalty = np.concatenate([np.zeros(0), *(own for _, own in found)])
+        return cls(Blocks(tuple(basis for basis, _ in found)), penalty).identified(sample)
 
-    def reweighted(self, sample: Sample) -> Columns:
-        """The same columns and penalty under other weights."""
-        gram = _transformed(_raw_gram(self.blocks, sample), self.transforms)
-        return replace(self, sample=sample, gram=gram)
+    def identified(self, sample: Sample) -> Columns:
+        """Without the unpenalised columns that earlier ones span."""
+        spans = zip(self.blocks.bases, self.blocks.spans, strict=True)
+        holding = [(basis, span) for basis, span in spans if (self.penalty[span] == 0).any()]
+        columns = np.array([k for _, span in holding for k in range(span.start, span.stop)], int)
+        free = np.flatnonzero(self.penalty[columns] == 0)
+        gram = Moments.of(Blocks(tuple(basis for basis, _ in holding)), sample).gram
+        penalty = self.penalty.copy()
+        penalty[columns[free[~independent(gram[np.ix_(free, free)])]]] = np.inf
+        return replace(self, penalty=penalty)
 
-    @property
-    def size(self) -> int:
-        return len(self.roughness)
+    def without(self, columns: Array | slice) -> Columns:
+        penalty = self.penalty.copy()
+        penalty[columns] = np.inf
+        return replace(self, penalty=penalty)
 
-    @cached_property
-    def spans(self) -> list[slice]:
-        return _spans([transform.shape[1] for transform in self.transforms])
-
-    @cached_property
-    def owner(self) -> Array:
-        """The block of each column."""
-        return np.repeat(np.arange(len(self.blocks)), [t.shape[1] for t in self.transforms])
+    def scaled(self, factors: Array | float) -> Columns:
+        """With the dense part's penalties multiplied: all alike, or each by its own factor."""
+        couplings, each = self.couplings.copy(), np.broadcast_to(factors, self.penalty.shape)
+        couplings[:, 2] *= each[couplings[:, 0].astype(int)]
+        return replace(self, penalty=each * self.penalty, couplings=couplings)
 
     @property
-    def blended(self) -> bool:
-        """Whether the fit is read with the basis it was fitted on."""
-        return all(isinstance(b, Block) or isinstance(b.lines, BlendedLines) for b in self.blocks)
+    def kept(self) -> Array:
+        return np.flatnonzero(self.penalty < np.inf)
 
-    def matrix(self, at: Points, readout: bool = False) -> Array:
-        out = np.zeros((len(at), self.size))
-        for basis, transform, span in self._parts(at, readout):
-            out[:, span] += basis @ transform
+    def penalty_matrix(self) -> Array:
+        """Among the `kept` columns."""
+        kept = self.kept
+        matrix, pairs = np.diag(self.penalty[kept]), self.couplings[:, :2].astype(int)
+        if len(pairs):
+            both = (self.penalty[pairs] < np.inf).all(axis=1)
+            i, j = np.searchsorted(kept, pairs[both]).T
+            matrix[i, j] = matrix[j, i] = self.couplings[both, 2]
+        return matrix
+
+    def pull(self, coefficients: Array) -> Array:
+        """The penalty matrix times the coefficients."""
+        size, (i, j), values = (
+            self.blocks.dense_size,
+            self.couplings[:, :2].astype(int).T,
+            self.couplings[:, 2],
+        )
+        out = np.zeros(len(coefficients))
+        out[self.kept] = self.penalty[self.kept] * coefficients[self.kept]
+        out[i] += values * coefficients[j]
+        out[j] += values * coefficients[i]
+        if self.blocks.grouped:
+            own = coefficients[size:].reshape(self.blocks.grouped.count, 1, -1)
+            out[size:] = np.sum(self.group_penalty * own, axis=2).ravel()
         return out
 
-    def read(self, coefficients: Array, at: Points, readout: bool = True) -> Array:
-        def chunk(rows: slice) -> Array:
-            part = at.take(rows)
-            out = np.zeros((len(part), coefficients.shape[1]))
-            for basis, transform, span in self._parts(part, readout):
-                out += basis @ (transform @ coefficients[span])
-            return out
-
-        return stacked(chunk, len(at), self._width + coefficients.shape[1])
-
-    def cross(self, v: Matrix, at: Points, readout: bool = False) -> Array:
-        """B'v."""
-
-        def chunk(rows: slice) -> Array:
-            out, part = np.zeros((self.size, v.shape[1])), v[rows]
-            for basis, transform, span in self._parts(at.take(rows), readout):
-                out[span] += transform.T @ dense(basis.T @ part)
-            return out
-
-        return summed(chunk, len(at), self._width)
-
-    def quadratic(self, matrix: Array, at: Points) -> Array:
-        """b' matrix b for the row b of each point, on the banded bases."""
-
-        def chunk(rows: slice) -> Array:
-            part = at.take(rows)
-            parts, total = list(self._parts(part, readout=False)), np.zeros(len(part))
-            for j, k in combinations_with_replacement(range(len(parts)), 2):
-                (left, into, down), (right, back, across) = parts[j], parts[k]
-                inner = into @ matrix[down, across] @ back.T
-                total += (2 - (j == k)) * _row_forms(left, inner, right)
-            return total
-
-        return stacked(chunk, len(at), loops.BAND * len(self.blocks))
-
-    @property
-    def _width(self) -> int:
-        return loops.BAND if self.blended else max(block.size for block in self.blocks)
-
-    def _parts(self, at: Points, readout: bool) -> Iterator[tuple[Matrix, Array, slice]]:
-        for block, transform, span in zip(self.blocks, self.transforms, self.spans, strict=True):
-            if block.term not in at.terms:
-                continue
-            x = at.terms[block.term]
-            if isinstance(block, Component) and block.overshoots(x):
-                straight = self.roughness[span] == 0  # the overall line goes on; its bends do not
-                yield block.basis(x), transform * straight, span
-                yield block.basis(block.tempered(x)), transform * ~straight, span
-            else:
-                yield block.readout(x) if readout else block.basis(x), transform, span
+    def roughness(self, coefficients: Array) -> float:
+        """The penalty's value."""
+        return float(coefficients @ self.pull(coefficients))
 
 
-def independent(gram: Array, tolerance: float = 1e-11) -> Array:
-    """Which columns are not spanned by those before them, by a Cholesky that skips such columns."""
+def backfitting(basis: Basis, sample: Sample, most: int | None = None) -> tuple[Basis, Array]:
+    """A basis in the directions where its penalty is diagonal, and that diagonal."""
+    if not isinstance(basis, Component):
+        return basis, np.full(basis.size, basis.ridge if isinstance(basis, Block) else 0.0)
+    gram = Moments.of(Blocks((basis,)), Sample(sample.points, sample.weights)).gram[:-1, :-1]
+    directions, roughness = basis.diagonalised(gram, most)
+    return replace(basis, directions=directions), roughness
+
+
+def independent(gram: Array, tolerance: float = 1e-11, sizes: Array | None = None) -> Array:
+    """Which columns are not spanned by those before them, by a Cholesky that skips such columns.
+
+    `sizes` are the squared norms against which a remainder counts as nothing.
+    """
     keep, root = np.zeros(len(gram), bool), np.zeros_like(gram)
+    least = tolerance * (np.diag(gram) if sizes is None else sizes)
     for k in range(len(gram)):
         rest = gram[k:, k] - root[k:, :k] @ root[k, :k]
-        if rest[0] > tolerance * gram[k, k]:
+        if rest[0] > least[k]:
             keep[k], root[k:, k] = True, rest / np.sqrt(rest[0])
     return keep
-
-
-def _ones(x: Array) -> Array:
-    return np.ones((len(x), 1))
-
-
-def _spans(sizes: Sequence[int]) -> list[slice]:
-    return [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
-
-
-def _transformed(raw: Array, transforms: Sequence[Array]) -> Array:
-    parts = list(zip(transforms, _spans([len(t) for t in transforms]), strict=True))
-    half = np.vstack([transform.T @ raw[span] for transform, span in parts])
-    return np.hstack([half[:, span] @ transform for transform, span in parts])
-
-
-def _raw_gram(blocks: Sequence[Block | Component], sample: Sample) -> Array:
-    spans = _spans([block.size for block in blocks])
-
-    def chunk(rows: slice) -> Array:
-        w, upper = np.array(sample.weights[rows]), np.zeros((spans[-1].stop,) * 2)
-        bases = [block.basis(sample.points.terms[block.term][rows]) for block in blocks]
-        for j, k in combinations_with_replacement(range(len(blocks)), 2):
-            upper[spans[j], spans[k]] = _weighted_product(bases[j], w, bases[k])
-        return upper
-
-    upper = np.triu(summed(chunk, len(sample), loops.BAND * len(blocks)))
-    return upper + np.triu(upper, 1).T
-
-
-def _weighted_product(left: Matrix, w: Array, right: Matrix) -> Array:
-    if not sparse.issparse(right):
-        return left.T @ scale_rows(w, right)
-    if not sparse.issparse(left):
-        return _weighted_product(right, w, left).T
-    out = np.zeros((left.shape[1], right.shape[1]))
-    loops.band_gram(*_band(left), *_band(right), w, out)
-    return out
-
-
-def _row_forms(left: Matrix, matrix: Array, right: Matrix) -> Array:
-    if not sparse.issparse(right):
-        return row_dots(left @ matrix, right)
-    if not sparse.issparse(left):
-        return _row_forms(right, matrix.T, left)
-    out = np.empty(left.shape[0])
-    loops.band_form(*_band(left), *_band(right), np.ascontiguousarray(matrix), out)
-    return out
-
-
-def _band(basis: Matrix) -> tuple[Array, Array]:
-    return basis.indices.reshape(-1, loops.BAND), basis.data.reshape(-1, loops.BAND)

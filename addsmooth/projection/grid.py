@@ -31,7 +31,8 @@ def grid_axes(x: Array, bandwidth: Array, kernel: Kernel, ample: int) -> list[Gr
     limits.GRID_WORK.check(math.prod(counts) * len(x), "gpe()")
     parts = zip(x.T, spans, counts, bandwidth, strict=True)
     return [
-        GridLines(c, np.linspace(span[0], span[1], count), h, kernel) for c, span, count, h in parts
+        GridLines.at(c, np.linspace(span[0], span[1], count), h, kernel)
+        for c, span, count, h in parts
     ]
 
 

@@ -8,15 +8,16 @@ the variance, under each row's shares k, of the nodes' lines at that row. That v
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 from scipy.interpolate import CubicSpline
 
 from addsmooth import limits
 from addsmooth.projection import loops
 from addsmooth.projection.axis import Axis
+from addsmooth.projection.bases import Band
 from addsmooth.projection.kernels import Kernel
 from addsmooth.projection.points import Array, Matrix
 
@@ -29,7 +30,7 @@ class Lines(ABC):
 
     nodes: Array
     scales: Array
-    degree = 1
+    degree = 1  # of the polynomial at each node
 
     @abstractmethod
     def basis(self, x: Array) -> Matrix: ...
@@ -94,30 +95,48 @@ class Lines(ABC):
         return gaps.reshape(-1, self.size)
 
 
+@dataclass(frozen=True, eq=False)
 class BlendedLines(Lines):
     """Each row shares itself among three nodes, and the fit is the blend of their lines."""
 
-    def __init__(self, axis: Axis, cells: int) -> None:
-        self.axis, self.cells = axis, cells
-        self.nodes, self.scales = axis.nodes(cells)
+    axis: Axis
+    nodes: Array
+    scales: Array
 
-    def basis(self, x: Array) -> Matrix:
-        x, shape = np.array(x, float), (len(x), loops.BAND)
-        columns, values = np.empty(shape, np.int32), np.empty(shape)
-        loops.line_rows(x, self.axis(x), self.nodes, 1 / self.scales, columns, values)
-        starts = np.arange(0, values.size + 1, loops.BAND, dtype=np.int32)
-        return sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(x), self.size))
+    @classmethod
+    def on(cls, axis: Axis, cells: int) -> BlendedLines:
+        return cls(axis, *axis.nodes(cells))
+
+    @property
+    def cells(self) -> int:
+        return len(self.nodes) - 1
+
+    def basis(self, x: Array, u: Array | None = None) -> Band:
+        """`u` is the axis at x, if the caller has it."""
+        x = np.require(x, float, ["C", "W"])
+        starts, values = np.empty(len(x), np.int32), np.empty((len(x), loops.BAND))
+        u = self.axis(x) if u is None else u
+        loops.line_rows(x, u, self.nodes, 1 / self.scales, starts, values)
+        return Band(starts, values, self.size)
 
 
+@dataclass(frozen=True, eq=False)
 class GridLines(Lines):
     """The textbook version: a kernel normalised over a fine grid, and the fit read at the nodes."""
 
-    def __init__(
-        self, x: Array, nodes: Array, bandwidth: float, kernel: Kernel, degree: int = 1
-    ) -> None:
-        self.extremes = x.min(), x.max()
-        self.nodes, self.bandwidth, self.kernel, self.degree = nodes, bandwidth, kernel, degree
-        self.scales = np.full(len(nodes), min(bandwidth, np.ptp(nodes)))
+    extremes: tuple[float, float]  # of the data
+    nodes: Array
+    scales: Array
+    bandwidth: float
+    kernel: Kernel
+    degree: int = 1
+
+    @classmethod
+    def at(
+        cls, x: Array, nodes: Array, bandwidth: float, kernel: Kernel, degree: int = 1
+    ) -> GridLines:
+        scales = np.full(len(nodes), min(bandwidth, np.ptp(nodes)))
+        return cls((x.min(), x.max()), nodes, scales, bandwidth, kernel, degree)
 
     @classmethod
     def over(
@@ -135,7 +154,7 @@ class GridLines(Lines):
         limits.NODES.check(2 * reaches, f"A bandwidth of {bandwidth:g}")
         enough = (cells for cells in (25, 50, 100, 200) if cells >= nodes_per_h * reaches)
         cells = next(enough, max(200, int(2 * reaches)))
-        return cls(x, np.linspace(low, high, cells + 1), bandwidth, kernel, degree)
+        return cls.at(x, np.linspace(low, high, cells + 1), bandwidth, kernel, degree)
 
     def bridge(self, gram: Array) -> Array:
         """Negligible, except beside nodes whose own data cannot carry a line."""

@@ -1,4 +1,8 @@
-"""The few loops that NumPy cannot vectorise, for the blended fits. Compiled on first use."""
+"""The few loops that NumPy cannot vectorise. They are compiled on first use.
+
+A *band* is a basis whose rows have `BAND` neighbouring entries: `starts` holds the first one's
+column, and `values` the entries. Several bands are stacked along a first axis.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,10 +12,15 @@ import numpy as np
 
 from addsmooth.projection.points import Array
 
-compiled: Callable[..., Any] = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"}
-)
 BAND = 6  # a row touches three nodes, each with a level and a slope
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    try:
+        return numba.njit(function, cache=True, **_OPTIONS)
+    except RuntimeError:  # numba refuses to cache where no folder is writable
+        return numba.njit(function, **_OPTIONS)
 
 
 @compiled
@@ -43,53 +52,142 @@ def spline_shares(u: float, cells: int) -> tuple[int, float, float, float]:
 
 
 @compiled
-def line_rows(x: Array, u: Array, nodes: Array, rates: Array, columns: Array, out: Array) -> None:
-    """The banded basis [k, k·z], z being a row's offset from a node times that node's rate."""
+def line_rows(x: Array, u: Array, nodes: Array, rates: Array, starts: Array, out: Array) -> None:
+    """The band [k, k·z], z being a row's offset from a node times that node's rate."""
     for i in range(len(x)):
         first, a, b, c = spline_shares(u[i], len(nodes) - 1)
-        out[i, 0], out[i, 1] = a, a * (x[i] - nodes[first]) * rates[first]
-        out[i, 2], out[i, 3] = b, b * (x[i] - nodes[first + 1]) * rates[first + 1]
-        out[i, 4], out[i, 5] = c, c * (x[i] - nodes[first + 2]) * rates[first + 2]
-        for k in range(BAND):
-            columns[i, k] = 2 * first + k
+        at, one, two = np.uint64(first), np.uint64(first + 1), np.uint64(first + 2)
+        out[i, 0], out[i, 1] = a, a * (x[i] - nodes[at]) * rates[at]
+        out[i, 2], out[i, 3] = b, b * (x[i] - nodes[one]) * rates[one]
+        out[i, 4], out[i, 5] = c, c * (x[i] - nodes[two]) * rates[two]
+        starts[i] = 2 * first
 
 
 @compiled
-def band_gram(
-    columns: Array, left: Array, others: Array, right: Array, w: Array, out: Array
-) -> None:
-    """Add left'W right to `out`, for two banded bases given by their columns and values."""
+def band_gram(starts: Array, values: Array, w: Array, first: int, out: Array) -> None:
+    """Add to `out` a half of B'WB, which out + out' completes. Pairs before `first` are skipped."""
     flat, stride = out.reshape(-1), np.uint64(out.shape[1])
-    for i in range(len(w)):
-        at = np.uint64(columns[i, 0]) * stride + np.uint64(others[i, 0])
-        r0, r1, r2 = w[i] * right[i, 0], w[i] * right[i, 1], w[i] * right[i, 2]
-        r3, r4, r5 = w[i] * right[i, 3], w[i] * right[i, 4], w[i] * right[i, 5]
-        for k in range(BAND):
-            value = left[i, k]
-            flat[at] += value * r0
-            flat[at + np.uint64(1)] += value * r1
-            flat[at + np.uint64(2)] += value * r2
-            flat[at + np.uint64(3)] += value * r3
-            flat[at + np.uint64(4)] += value * r4
-            flat[at + np.uint64(5)] += value * r5
-            at += stride
+    for b in range(first, len(starts)):
+        for a in range(b + 1):
+            share = 0.5 if a == b else 1.0
+            for i in range(len(w)):
+                at, weight = (
+                    np.uint64(starts[a, i]) * stride + np.uint64(starts[b, i]),
+                    share * w[i],
+                )
+                r0, r1 = weight * values[b, i, 0], weight * values[b, i, 1]
+                r2, r3 = weight * values[b, i, 2], weight * values[b, i, 3]
+                r4, r5 = weight * values[b, i, 4], weight * values[b, i, 5]
+                for k in range(BAND):
+                    value = values[a, i, k]
+                    flat[at] += value * r0
+                    flat[at + np.uint64(1)] += value * r1
+                    flat[at + np.uint64(2)] += value * r2
+                    flat[at + np.uint64(3)] += value * r3
+                    flat[at + np.uint64(4)] += value * r4
+                    flat[at + np.uint64(5)] += value * r5
+                    at += stride
 
 
 @compiled
-def band_form(
-    columns: Array, left: Array, others: Array, right: Array, matrix: Array, out: Array
-) -> None:
-    """out_i = left_i' matrix right_i: the transpose of `band_gram`."""
+def band_form(starts: Array, values: Array, matrix: Array, out: Array) -> None:
+    """out_i += b_i' matrix b_i, for a symmetric matrix."""
     flat, stride = matrix.reshape(-1), np.uint64(matrix.shape[1])
+    for b in range(len(starts)):
+        for a in range(b + 1):
+            for i in range(len(out)):
+                at, total = np.uint64(starts[a, i]) * stride + np.uint64(starts[b, i]), 0.0
+                for k in range(BAND):
+                    row = 0.0
+                    for m in range(BAND):
+                        row += flat[at + np.uint64(m)] * values[b, i, m]
+                    total += values[a, i, k] * row
+                    at += stride
+                out[i] += total if a == b else 2 * total
+
+
+@compiled
+def band_cross(starts: Array, values: Array, v: Array, out: Array) -> None:
+    """out += B'v."""
+    for b in range(len(starts)):
+        for i in range(len(v)):
+            at = np.uint64(starts[b, i])
+            if v.shape[1] == 1:
+                for k in range(BAND):
+                    out[at + np.uint64(k), 0] += values[b, i, k] * v[i, 0]
+                continue
+            for k in range(BAND):
+                value, row = values[b, i, k], at + np.uint64(k)
+                if value != 0:
+                    for c in range(v.shape[1]):
+                        out[row, c] += value * v[i, c]
+
+
+@compiled
+def band_read(starts: Array, values: Array, coefficients: Array, out: Array) -> None:
+    """out += B coefficients."""
+    for b in range(len(starts)):
+        for i in range(len(out)):
+            a0 = np.uint64(starts[b, i])
+            a1, a2, a3 = a0 + np.uint64(1), a0 + np.uint64(2), a0 + np.uint64(3)
+            a4, a5 = a0 + np.uint64(4), a0 + np.uint64(5)
+            v0, v1, v2 = values[b, i, 0], values[b, i, 1], values[b, i, 2]
+            v3, v4, v5 = values[b, i, 3], values[b, i, 4], values[b, i, 5]
+            for c in range(out.shape[1]):
+                left = v0 * coefficients[a0, c] + v1 * coefficients[a1, c]
+                right = v3 * coefficients[a3, c] + v4 * coefficients[a4, c]
+                out[i, c] += left + v2 * coefficients[a2, c] + right + v5 * coefficients[a5, c]
+
+
+@compiled
+def place(block: Array, factors: Array, start: int, out: Array) -> None:
+    """Write a block, its rows scaled, into the columns of `out` from `start` on."""
+    first = np.uint64(start)
+    for i in range(len(block)):
+        for c in range(block.shape[1]):
+            out[i, first + np.uint64(c)] = factors[i] * block[i, c]
+
+
+@compiled
+def multiply_columns(left: Array, which: Array, right: Array, others: Array, out: Array) -> None:
+    """out = left[:, which] * right[:, others]."""
     for i in range(len(out)):
-        at, total = np.uint64(columns[i, 0]) * stride + np.uint64(others[i, 0]), 0.0
-        for k in range(BAND):
-            row = 0.0
-            for m in range(BAND):
-                row += flat[at + np.uint64(m)] * right[i, m]
-            total += left[i, k] * row
-            at += stride
-        out[i] = total
+        for c in range(len(which)):
+            out[i, c] = left[i, np.uint64(which[c])] * right[i, np.uint64(others[c])]
+
+
+@compiled
+def window_rows(offsets: Array, rate: float, out: Array) -> None:
+    """A product of tapers, times 1 and three Hermite polynomials of each offset times `rate`."""
+    for i in range(len(out)):
+        taper = 1.0
+        for j in range(len(offsets)):
+            inner = max(1 - offsets[j, i] ** 2, 0.0)
+            taper *= inner * inner * inner * inner
+        out[i, 0] = taper
+        for j in range(len(offsets) if taper > 0 and out.shape[1] > 1 else 0):
+            t = rate * offsets[j, i]
+            out[i, 3 * j + 1] = taper * t
+            out[i, 3 * j + 2] = taper * (t * t - 1) / 2**0.5
+            out[i, 3 * j + 3] = taper * (t * t - 3) * t / 6**0.5
+
+
+@compiled
+def add_to_bins(u: Array, sets: Array, bins: int, v: Array, out: Array) -> None:
+    """For each set of covariates, add each row's values v to its cell in the grid on them."""
+    cells, place = np.empty(u.shape, np.uint32), np.empty(u.shape[1], np.uint32)
+    for j in range(len(u)):
+        for i in range(len(place)):  # the shift keeps ties on an edge together, whatever the units
+            cells[j, i] = min(int(u[j, i] * bins + 1e-6), bins - 1)
+    for s in range(len(sets)):
+        for i in range(len(place)):
+            place[i] = 0
+        for j in sets[s]:
+            for i in range(len(place)):
+                place[i] = place[i] * np.uint32(bins) + cells[j, i]
+        for c in range(len(v)):
+            for i in range(len(place)):
+                out[s, c, place[i]] += v[c, i]
 
 
 @compiled

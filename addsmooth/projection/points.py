@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import math
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from addsmooth.runtime import thread_count
+
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a 2-D array, dense or sparse
 T = TypeVar("T")
 
 UNNAMED = "x"
-CHUNK_CELLS = 1_000_000
+CHUNK_CELLS = 1_000_000  # numbers that one chunk of rows may hold
+CHUNK_ROWS = 4096  # so that a chunk of a few hundred columns stays in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,7 @@ class Points:
 
     terms: Mapping[str, Array]
     slope: int | None = None
+    memo: dict[Hashable, Any] | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, x: Points | ArrayLike) -> Points:
@@ -46,26 +50,97 @@ class Points:
     def only(self, *labels: str) -> Points:
         return Points({label: self.terms[label] for label in labels}, self.slope)
 
+    def remembering(self) -> Points:
+        """The same points, which now keep whatever bases compute from them."""
+        return replace(self, memo={})
+
+    def remember(self, key: Hashable, make: Callable[[], T]) -> T:
+        if self.memo is None:
+            return make()
+        if key not in self.memo:
+            self.memo[key] = make()
+        return self.memo[key]  # type: ignore[no-any-return]
+
+    def chunk(self, rows: slice) -> Points:
+        """Some rows, within which bases share their work."""
+        return self.remember((rows.start, rows.stop), lambda: self.take(rows).remembering())
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """AR(1) errors: rows of one `unit` that are d apart in `time` have correlation rho^d."""
+
+    time: Array
+    unit: Array
+    rho: float = 0.0
+
+    def take(self, rows: slice | Array) -> Series:
+        return Series(self.time[rows], self.unit[rows], self.rho)
+
+    def with_rho(self, rho: float) -> Series:
+        series = replace(self, rho=rho)
+        vars(series).update(previous=self.previous, gaps=self.gaps)  # they do not depend on rho
+        return series
+
+    @cached_property
+    def previous(self) -> Array:
+        """The row before each in its unit; for a unit's first row, that row itself."""
+        order, found = np.lexsort([self.time, self.unit]), np.arange(len(self.time))
+        follows = np.diff(self.unit[order]) == 0
+        found[order[1:][follows]] = order[:-1][follows]
+        return found
+
+    @cached_property
+    def gaps(self) -> Array:
+        return np.asarray(self.time - self.time[self.previous])
+
+    @cached_property
+    def correlation(self) -> Array:
+        """Of each row with the one before. A negative rho alternates over whole steps."""
+        sign = np.cos(np.pi * np.round(self.gaps)) if self.rho < 0 else 1
+        return np.where(self.gaps > 0, sign * abs(self.rho) ** self.gaps, 0.0)
+
+    @property
+    def log_determinant(self) -> float:
+        """Of the errors' correlation matrix."""
+        return float(np.log1p(-(self.correlation**2)).sum())
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Training rows and their weights: the plain weighted seminorm Σ w_i e_i²."""
+    """Training rows and their seminorm e'We: Σ w_i e_i², or that of AR(1) errors in a `series`."""
 
     points: Points
     weights: Array
+    series: Series | None = None
 
     @classmethod
     def of(cls, x: Points | ArrayLike, weights: ArrayLike | None = None) -> Sample:
         """Scale the weights to mean 1, the unit in which penalties count observations."""
         points = Points.of(x)
         w = np.ones(len(points)) if weights is None else np.asarray(weights, float)
-        return cls(points, w / w.mean())
+        return cls(points, w / w.mean() if len(w) else w)
 
     def __len__(self) -> int:
         return len(self.weights)
 
     def take(self, rows: slice | Array) -> Sample:
-        return Sample.of(self.points.take(rows), self.weights[rows])
+        part = Sample.of(self.points.take(rows), self.weights[rows])
+        return replace(part, series=self.series and self.series.take(rows))
+
+    @cached_property
+    def root(self) -> Matrix:
+        """The sparse R with R'R = W. It turns the errors into independent ones of equal size."""
+        root = sparse.diags_array(np.sqrt(self.weights), format="csr")
+        if self.series is None:
+            return root
+        phi = self.series.correlation
+        step = sparse.eye_array(len(self)) - grouping(self.series.previous, phi, len(self))
+        return scale_rows(1 / np.sqrt(1 - phi**2), step @ root)
+
+    def weigh(self, v: Matrix) -> Matrix:
+        """W v."""
+        return self.root.T @ (self.root @ v) if self.series else scale_rows(self.weights, v)
 
 
 def as_columns(values: ArrayLike) -> Array:
@@ -102,25 +177,56 @@ def row_products(factors: Sequence[Array]) -> Array:
     return out
 
 
-def in_chunks(work: Callable[[slice], T], rows: int, width: int) -> Iterator[T]:
-    """Run `work` on equal slices, sized for `width` numbers a row, on several threads."""
-    count = math.ceil(rows / np.clip(CHUNK_CELLS // max(width, 1), 16, 32_768))
-    if count <= 1:
-        yield work(slice(0, rows))
+def spans(sizes: Sequence[int]) -> list[slice]:
+    """Where blocks of these sizes lie, side by side."""
+    found, start = [], 0
+    for size in sizes:
+        found.append(slice(start, start := start + size))
+    return found
+
+
+def slices(rows: int, width: int = 0) -> list[slice]:
+    """Equal slices, sized for `width` numbers a row. An even count leaves no thread idle."""
+    most = min(max(CHUNK_CELLS // width, 16), 32_768) if width else CHUNK_ROWS
+    count = math.ceil(rows / most)
+    step = math.ceil(rows / (count + count % 2)) if count > 1 else max(rows, 1)
+    return [slice(start, min(start + step, rows)) for start in range(0, max(rows, 1), step)]
+
+
+def in_threads(work: Callable[[Any], T], tasks: Sequence[Any]) -> Iterator[T]:
+    if len(tasks) == 1:
+        yield work(tasks[0])
         return
-    step = math.ceil(rows / (count + count % 2))  # an even count leaves no thread idle
-    parts = [slice(start, start + step) for start in range(0, rows, step)]
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-        yield from pool.map(work, parts)
+    with ThreadPoolExecutor(thread_count()) as pool:
+        yield from pool.map(work, tasks)
 
 
-def stacked(work: Callable[[slice], Array], rows: int, width: int) -> Array:
-    return np.concatenate(list(in_chunks(work, rows, width)))
+def stacked(work: Callable[[slice], Array], rows: int, width: int = 0) -> Array:
+    """The results of `work` on slices of the rows, one below the other."""
+    return np.concatenate(list(in_threads(work, slices(rows, width))))
 
 
-def summed(work: Callable[[slice], Array], rows: int, width: int) -> Array:
-    parts = in_chunks(work, rows, width)
+def summed(work: Callable[[slice], Array], rows: int, width: int = 0) -> Array:
+    parts = in_threads(work, slices(rows, width))
     total = next(parts)
     for part in parts:
         total += part
     return total
+
+
+def accumulated(
+    add: Callable[[slice, list[Array]], None], shapes: Sequence[tuple[int, ...]], parts: list[slice]
+) -> list[Array]:
+    """Like `summed`, for totals too large to make afresh: `add` works in place on each thread's."""
+    threads = min(thread_count(), len(parts)) if len(parts) > 1 else 1
+    free = [[np.zeros(shape) for shape in shapes] for _ in range(threads)]
+
+    def work(task: tuple[list[Array], list[slice]]) -> None:
+        for part in task[1]:
+            add(part, task[0])
+
+    list(in_threads(work, [(own, parts[k :: len(free)]) for k, own in enumerate(free)]))
+    for other in free[1:]:
+        for total, part in zip(free[0], other, strict=True):
+            total += part
+    return free[0]

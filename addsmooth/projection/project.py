@@ -4,37 +4,46 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from addsmooth.errors import SmoothError, check_choice
+from addsmooth.projection.bases import Constant
 from addsmooth.projection.boxes import Boxes, Connected, Widths
-from addsmooth.projection.columns import Block, Columns, Component
+from addsmooth.projection.columns import Columns
+from addsmooth.projection.components import Component
 from addsmooth.projection.grid import grid_axes, penalise_nonadditivity
 from addsmooth.projection.kernels import KERNELS, Kernel
 from addsmooth.projection.lines import GridLines
 from addsmooth.projection.mix import mix
+from addsmooth.projection.moments import Moments
+from addsmooth.projection.penalised import Penalised
 from addsmooth.projection.points import Array, Sample
 from addsmooth.projection.pointwise import Local
-from addsmooth.projection.profile import profile
 from addsmooth.projection.seminorms import (
     Additive,
-    Blended,
     Distance,
     Full,
     Nonadditivity,
     Seminorm,
-    Sum,
     Summand,
-    Tiled,
 )
 from addsmooth.projection.smoother import Smoother
-from addsmooth.projection.windows import Windows
+from addsmooth.projection.solution import Solution
 
 
-def project(space: Full | Additive | Tiled | Columns, seminorm: Summand | Sample) -> Smoother:
+@overload
+def project(space: Columns, seminorm: Moments) -> Solution: ...
+@overload
+def project(space: Columns, seminorm: Sample) -> Penalised: ...
+@overload
+def project(space: Full | Additive, seminorm: Summand) -> Smoother: ...
+def project(space: Any, seminorm: Any) -> Smoother | Solution:
     """The smoother that takes a response to its nearest function in `space`.
+
+    `Moments` hold a response and no rows, so their projection is that response's `Solution`.
 
     Examples
     --------
@@ -44,27 +53,22 @@ def project(space: Full | Additive | Tiled | Columns, seminorm: Summand | Sample
     >>> local_linear.apply(2 * x + 1, at=[0.25]).round(6)
     array([1.5])
     """
-    match space, seminorm:
-        case Full(), Seminorm(window=None):
-            return local_fit(space, seminorm)
-        case Additive(), Seminorm(window=None):
-            return _smooth_backfit(space, seminorm)
-        case Additive(degree=1), Seminorm():
-            return boxed_fit(seminorm)
-        case Full(), Sum(first=Seminorm(window=None) as fit, second=Distance() as distance):
+    match space, *(seminorm.parts if isinstance(seminorm, Summand) else [seminorm]):
+        case Columns(), Moments() as moments:
+            return Solution(space, moments)
+        case Columns(), Sample() as sample:
+            return Penalised(project(space, Moments.of(space.blocks, sample)), sample)
+        case Full(), Seminorm(window=None) as fit:
+            return local_fit(space, fit)
+        case Additive(), Seminorm(window=None) as fit:
+            return _smooth_backfit(space, fit)
+        case Additive(degree=1), Seminorm() as fit:
+            return boxed_fit(fit)
+        case Full(), Seminorm(window=None) as fit, Distance() as distance:
             return _connected(space, fit, distance)
-        case Full(degree=1), Sum(
-            first=Seminorm(window=None) as fit, second=Nonadditivity() as rest
-        ):
+        case Full(degree=1), Seminorm(window=None) as fit, Nonadditivity() as rest:
             axes = grid_axes(_x(fit), _widths(fit.bandwidth, _x(fit)[0]), _kernel(fit), rest.cells)
             return penalise_nonadditivity(fit.sample, fit.term, axes, rest.scale / fit.scale)
-        case Tiled(), Blended():
-            return Windows(
-                seminorm.sample, seminorm.term, space.tilings, seminorm.gate, seminorm.pool
-            )
-        case Columns(), Sample():
-            columns = space if space.sample is seminorm else space.reweighted(seminorm)
-            return profile(Windows(seminorm), columns)
     raise SmoothError(
         f"There is no projection on {type(space).__name__} under this {type(seminorm).__name__}. "
         "The manual's page on the engine lists the pairs."
@@ -90,7 +94,7 @@ def _smooth_backfit(space: Additive, norm: Seminorm) -> Smoother:
         Component(norm.term, j, GridLines.over(x[:, j], h, _kernel(norm), space.degree))
         for j, h in enumerate(_widths(norm.bandwidth, x[0]))
     ]
-    return project(Columns.of([Block.constant(norm.term), *components], norm.sample), norm.sample)
+    return project(Columns.of([Constant(norm.term), *components], norm.sample), norm.sample)
 
 
 def _connected(space: Full, norm: Seminorm, distance: Distance) -> Smoother:

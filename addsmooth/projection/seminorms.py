@@ -11,9 +11,7 @@ from numpy.typing import ArrayLike
 from addsmooth.projection.boxes import Widths
 from addsmooth.projection.points import UNNAMED, Array, Sample
 from addsmooth.projection.pointwise import WILD
-from addsmooth.projection.pooling import Pool
 from addsmooth.projection.smoother import Smoother
-from addsmooth.projection.windows import Tiling
 
 
 @dataclass(frozen=True)
@@ -31,16 +29,9 @@ class Additive:
     degree: int = 1
 
 
-@dataclass(frozen=True)
-class Tiled:
-    """An additive function in every window of some lattices."""
-
-    tilings: Sequence[Tiling]
-
-
 @dataclass(frozen=True, eq=False)
 class Summand:
-    """A squared seminorm. These can be scaled and added."""
+    """A squared seminorm. These can be scaled, and added in any order."""
 
     scale: float = field(default=1.0, kw_only=True)
 
@@ -50,13 +41,26 @@ class Summand:
     __rmul__ = __mul__
 
     def __add__(self, other: Summand) -> Sum:
-        return Sum(self, other)
+        return Sum((*self.parts, *other.parts))
+
+    @property
+    def parts(self) -> tuple[Summand, ...]:
+        """What it is the sum of, each with its whole scale, and the data's seminorm first."""
+        return (self,)
 
 
 @dataclass(frozen=True, eq=False)
 class Sum(Summand):
-    first: Summand
-    second: Summand
+    summands: tuple[Summand, ...]
+
+    @property
+    def parts(self) -> tuple[Summand, ...]:
+        merged: dict[tuple[int, ...], Summand] = {}  # multiples of one seminorm become one
+        for part in sorted(self.summands, key=lambda part: not isinstance(part, Seminorm)):
+            key = tuple(id(value) for name, value in vars(part).items() if name != "scale")
+            before = merged[key].scale if key in merged else 0.0
+            merged[key] = replace(part, scale=before + self.scale * part.scale)
+        return tuple(merged.values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,16 +80,6 @@ class Seminorm(Summand):
 
     def within(self, window: ArrayLike | Widths) -> Seminorm:
         return replace(self, window=window)
-
-
-@dataclass(frozen=True, eq=False)
-class Blended(Summand):
-    """(4.2) summed over windows, each row entering by its shares. See `Windows`."""
-
-    sample: Sample
-    term: str = UNNAMED
-    gate: Callable[[Array], Array] | None = None
-    pool: Pool | None = None
 
 
 @dataclass(frozen=True, eq=False)

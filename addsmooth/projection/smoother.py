@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,12 +14,8 @@ from addsmooth.projection.points import (
     Points,
     Sample,
     as_columns,
-    scale_rows,
     stacked,
 )
-
-if TYPE_CHECKING:
-    from addsmooth.projection.columns import Columns
 
 Stencil = list[tuple[Array, Points]]  # a slope is Σ factors · (the fit at points)
 
@@ -35,6 +29,7 @@ class Smoother(ABC):
 
     sample: Sample
     size: int
+    relative_step = 1e-5  # of a difference quotient, in units of the covariate's spread
 
     @abstractmethod
     def solve(self, y: Matrix) -> Array: ...
@@ -90,18 +85,10 @@ class Smoother(ABC):
         factor = 1 / (above[:, covariate] - below[:, covariate])
         return [(factor, Points({term: above})), (-factor, Points({term: below}))]
 
-    def absorb(self, columns: Columns) -> Absorbed:
-        """What this smoother makes of further columns: the first half of `profile`."""
-        basis = columns.matrix(columns.sample.points)
-        weighted = scale_rows(self.sample.weights, basis)
-        return Absorbed(self.solve(basis), self.read_transposed(weighted, self.sample.points))
-
     @property
     def widened(self) -> int:
         """At how many rows the bandwidth was widened because the local design was singular."""
         return 0
-
-    relative_step = 1e-4
 
     @cached_property
     def _steps(self) -> dict[str, Array]:
@@ -113,31 +100,3 @@ class Smoother(ABC):
 
     def _points(self, at: Points | ArrayLike | None) -> Points:
         return self.sample.points if at is None else Points.of(at)
-
-
-class Posterior(Smoother):
-    """A smoother that is one penalised solve, with normal matrix A.
-
-    For a row d of its read-out, d'A⁻¹d is a variance (in units of σ²) that allows for bias.
-    """
-
-    @abstractmethod
-    def variance(self, at: Points) -> Array:
-        """d'A⁻¹d at each point."""
-
-    @abstractmethod
-    def covariance(self, rows: Array) -> Array:
-        """d'A⁻¹d between the columns d of `rows`, as `read_transposed` returns them."""
-
-
-@dataclass(frozen=True, eq=False)
-class Absorbed:
-    """Columns B seen through a smoother L whose read-out at the data is Z."""
-
-    coefficients: Array  # solve(B)
-    cross: Array  # Z'WB
-
-    @property
-    def overlap(self) -> Array:
-        """B'WLB."""
-        return self.cross.T @ self.coefficients

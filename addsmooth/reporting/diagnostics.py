@@ -2,47 +2,85 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
+from addsmooth.inference import structure
+from addsmooth.inference.analysis import Analysis
+from addsmooth.inference.residuals import autocorrelations, series_of_rows
 from addsmooth.projection.points import Array
 from addsmooth.reporting.drawing import GREY, INK, drawn_rows, label, panels
 
-if TYPE_CHECKING:
-    from addsmooth.results import SmoothResults
 
-
-def plot_diagnostics(result: SmoothResults) -> Figure:
-    fitted, leverage = result.fittedvalues.to_numpy(), result.hat_matrix_diag
-    residuals = result.resid_pearson.to_numpy() / np.sqrt(np.maximum(1 - leverage, 1e-6))
+def plot_diagnostics(analysis: Analysis, frame: pd.DataFrame) -> Figure:
+    fitted, residuals, leverage = frame.to_numpy().T
+    family, series, groups = (
+        analysis.fit.family,
+        series_of_rows(analysis),
+        structure.random_effects(analysis),
+    )
     extreme = [np.argsort(-np.abs(values))[:20] for values in (residuals, leverage)]
-    rows, name = np.union1d(drawn_rows(result), extreme), "Standardised residual"
-    figure, (level, quantiles, size, influence) = panels(4)
+    rows = np.union1d(drawn_rows(analysis.design), extreme)
+    name = (
+        "Quantile residual"
+        if family.of_mean and not family.least_squares
+        else "Standardised residual"
+    )
+    effects = [
+        (f"{term}: {column}", values[column])
+        for term, values in groups.items()
+        for column in values
+    ]
+    figure, (level, quantiles, size, influence, *more) = panels(4 + bool(series) + len(effects))
 
     _scatter(level, fitted, residuals, rows)
     level.axhline(0, color=GREY, linewidth=0.6, linestyle=":")
     label(level, "Fitted value", name, "Any pattern left?")
 
-    # Even in the normal quantile, so that the tails are drawn in full.
-    normal = special.ndtri((np.arange(result.nobs) + 0.5) / result.nobs)
-    ranks = np.unique(
-        np.searchsorted(normal, np.linspace(normal[0], normal[-1], 2000)).clip(max=result.nobs - 1)
-    )
-    quantiles.scatter(normal[ranks], np.sort(residuals)[ranks], 8, GREY, alpha=0.6, linewidths=0)
-    quantiles.axline((0, 0), slope=1, color=INK, linewidth=1.2)
-    label(quantiles, "Normal quantile", name, "Normal errors?")
+    _against_normal(quantiles, residuals, 1.0)
+    label(quantiles, "Normal quantile", name, "The right distribution?")
 
     _scatter(size, fitted, np.sqrt(np.abs(residuals)), rows)
-    label(size, "Fitted value", "√|standardised residual|", "Constant variance?")
+    label(size, "Fitted value", f"√|{name.lower()}|", "The right variance?")
 
     influence.scatter(leverage[rows], residuals[rows], 8, GREY, alpha=0.5, linewidths=0)
     influence.axhline(0, color=GREY, linewidth=0.6, linestyle=":")
     label(influence, "Leverage", name, "Influential rows?")
+
+    if series:
+        ax, found, chance = (
+            more.pop(0),
+            autocorrelations(residuals, series),
+            1.96 / np.sqrt(len(frame)),
+        )
+        ax.axhspan(-chance, chance, color=INK, alpha=0.15, linewidth=0)
+        ax.vlines(found.index, 0, found, color=INK)
+        ax.axhline(0, color=GREY, linewidth=0.6)
+        label(ax, "Lag", "Autocorrelation", "Serial correlation left?")
+    for ax, (title, values) in zip(more, effects, strict=True):
+        _against_normal(ax, values.to_numpy(), float(values.std()))
+        label(ax, "Normal quantile", title, "Normal group effects?")
     return figure
+
+
+def _against_normal(ax: Axes, values: Array, sd: float) -> None:
+    """Even in the normal quantile, so that the tails are drawn in full."""
+    normal = special.ndtri((np.arange(len(values)) + 0.5) / len(values))
+    ranks = np.unique(
+        np.searchsorted(normal, np.linspace(normal[0], normal[-1], 2000)).clip(max=len(values) - 1)
+    )
+    ax.scatter(
+        normal[ranks],
+        np.sort(values)[ranks],
+        8 if len(values) > 100 else 16,
+        GREY,
+        alpha=0.6,
+        linewidths=0,
+    )
+    ax.axline((0, 0), slope=sd, color=INK, linewidth=1.2)
 
 
 def _scatter(ax: Axes, x: Array, y: Array, rows: Array) -> None:

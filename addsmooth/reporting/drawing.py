@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib.dates
 import matplotlib.pyplot as plt
@@ -13,13 +13,23 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import AutoLocator
 
 from addsmooth.formula import table
+from addsmooth.formula.design import Design
 from addsmooth.projection.points import Array
-
-if TYPE_CHECKING:
-    from addsmooth.results import SmoothResults
 
 INK, GREY = "#1f5fa8", "#555555"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # users' text stays text
+
+
+class ShownOnce(Figure):
+    """A notebook shows a cell's value, and then all open figures. This one closes when it is shown."""
+
+    def _repr_mimebundle_(self, **_: Any) -> None:
+        if "inline" in plt.get_backend():
+            plt.close(self)
+
+
+def new_figure(size: tuple[float, float]) -> Figure:
+    return plt.figure(figsize=size, layout="constrained", FigureClass=ShownOnce)
 
 
 def panels(
@@ -32,9 +42,7 @@ def panels(
     columns = 2 if count == 4 else min(count, 3 if count < 10 else 4)
     rows = -(-count // columns)
     scale = 1.4 if count == 1 else 1
-    figure = plt.figure(
-        figsize=(scale * size[0] * columns, scale * size[1] * rows), layout="constrained"
-    )
+    figure = new_figure((scale * size[0] * columns, scale * size[1] * rows))
     return figure, [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
 
 
@@ -51,9 +59,9 @@ def label(ax: Axes, x: str, y: str, title: str = "") -> None:
             axis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))
 
 
-def drawn_rows(result: SmoothResults, most: int = 2000) -> Array:
+def drawn_rows(design: Design, most: int = 2000) -> Array:
     """More points than this only blot a plot."""
-    return np.linspace(0, result.nobs - 1, min(result.nobs, most)).astype(int)
+    return np.linspace(0, design.rows - 1, min(design.rows, most)).astype(int)
 
 
 def drawable(values: Any) -> Any:
@@ -64,5 +72,5 @@ def drawable(values: Any) -> Any:
     return table.numbers(values, "")
 
 
-def axis_name(result: SmoothResults, name: str) -> str:
-    return f"{name} (days)" if result.model.design.values(name).dtype.kind == "m" else name
+def axis_name(design: Design, name: str) -> str:
+    return f"{name} (days)" if design.values(name).dtype.kind == "m" else name

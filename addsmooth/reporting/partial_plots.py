@@ -1,23 +1,29 @@
-"""Partial effects, with bands, rugs and partial residuals."""
+"""Effects and differences, with bands, rugs and partial residuals."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 
 from addsmooth.errors import SmoothError
+from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.lookup import (
     Effect,
     column_effect,
-    find_effect,
+    effect_named,
     find_effects,
     linear_effects,
+    shown_effect,
     smooth_effects,
 )
+from addsmooth.inference.partial import Ask
 from addsmooth.reporting.drawing import (
     GREY,
     INK,
@@ -29,56 +35,117 @@ from addsmooth.reporting.drawing import (
     panels,
 )
 
-if TYPE_CHECKING:
-    from addsmooth.results import SmoothResults
+MOST_LEVELS = 40  # with more, a factor's labels are left off
 
 
 def plot_partial(
-    result: SmoothResults,
+    analysis: Analysis,
     name: str | int | None,
-    plot_se: bool,
+    ask: Ask,
+    by: Any,
+    band: bool,
     cpr: bool,
-    derivative: bool,
     ax: Axes | None,
-    simultaneous: bool,
 ) -> Figure:
-    design = result.model.design
+    design, effects = analysis.design, _effects(analysis, name, by, ax)
+    if cpr and (ask.derivative or ask.which == "mean" or by is not None):
+        raise SmoothError(
+            "Partial residuals belong to the plain effect, not its derivative, mean or slices. Drop cpr=True."
+        )
+    tables = [analysis.partial.table(e, ask, by or _own_factor(analysis, e)) for e in effects]
+    figure, axes = panels(len(effects), ax)
+    for axis, effect, frame in zip(axes, effects, tables, strict=True):
+        if not ask.of_levels:
+            axis.axhline(0, color=GREY, linewidth=0.6, linestyle=":")
+        discrete = effect.term.linear and design.is_discrete(effect.name)
+        _draw_table(axis, frame, band, discrete)
+        if not discrete:
+            _draw_rows(axis, analysis, effect, frame, cpr)
+        what = _what(analysis, ask)
+        if effect.term.by and not effect.term.levels and ask.which == "linear" and by is None:
+            what = f"Coefficient of {effect.term.by}"
+        label(axis, axis_name(design, frame.columns[0]), what)
+    alike = [
+        k for k, e in enumerate(effects) if (e.term.levels or not e.term.by) and not ask.derivative
+    ]
+    for own in [alike] * bool(alike) + [[k] for k in range(len(effects)) if k not in alike]:
+        _share_limits([axes[k] for k in own], [tables[k] for k in own], band)
+    return figure
+
+
+def plot_difference(
+    analysis: Analysis, frame: pd.DataFrame, by: str, levels: Any, which: str, ax: Axes | None
+) -> Figure:
+    figure, (ax,) = panels(1, ax)
+    discrete = analysis.design.is_discrete(frame.columns[0])
+    ax.axhline(0, color=GREY, linewidth=0.6, linestyle=":")
+    _draw_table(ax, frame, True, discrete)
+    if not discrete:
+        _, lower, upper = _columns(frame)
+        clear = (lower > 0) | (upper < 0)
+        ax.fill_between(
+            drawable(frame.iloc[:, 0]),
+            0,
+            0.02,
+            where=clear,
+            color=INK,
+            linewidth=0,
+            transform=ax.get_xaxis_transform(),
+        )
+    first, second = analysis.partial.slices(by, levels, frame.columns[0])[1]
+    scale = " (link scale)" * (which == "linear" and analysis.fit.family.link is not None)
+    what = f"Difference in {analysis.design.response_name}{scale}"
+    label(
+        ax,
+        axis_name(analysis.design, frame.columns[0]),
+        what,
+        f"{by}: {_text(first)} less {_text(second)}",
+    )
+    return figure
+
+
+def _effects(analysis: Analysis, name: str | int | None, by: Any, ax: Axes | None) -> list[Effect]:
+    design = analysis.design
     if name is None:
-        effects = smooth_effects(design) or linear_effects(design)
-    elif column := column_effect(design, name):
-        effects = [column]
+        effects = smooth_effects(design) or [e for e in linear_effects(design) if not e.term.coded]
+    elif ax is not None or by is not None or column_effect(design, name):
+        effects = [effect_named(design, name)]
     else:
-        effects = find_effects(design, name) if ax is None else [find_effect(design, name)]
+        effects = find_effects(design, name)
+    sliced = next(iter(by)) if isinstance(by, dict) else by
+    shown = [shown_effect(design, effect) for effect in effects]
+    # A covariate with a curve for each level is drawn once, with all its terms.
+    stacked = {e.name for e in shown if _own_factor(analysis, e)}
+    unique = {
+        (e.name, e.name in stacked or e.term): e
+        for e in shown
+        if e.term.levels or e.name not in stacked
+    }
+    effects = [effect for effect in unique.values() if effect.name != sliced]
     if not effects or (ax is not None and len(effects) > 1):
         raise SmoothError(
             f"The model has {len(effects)} effects to draw. With ax=, name one of them."
         )
-    if cpr and derivative:
-        raise SmoothError(
-            "Partial residuals belong to the effect, not its derivative. Drop cpr=True."
-        )
-    tables = [
-        result.analysis.partial.table(e, derivative=derivative, simultaneous=simultaneous)
-        for e in effects
-    ]
-    figure, axes = panels(len(effects), ax)
-    comparable = [a for a, e in zip(axes, effects, strict=True) if e.term.levels or not e.term.by]
-    for other in comparable[1:] if not derivative else ():
-        other.sharey(comparable[0])
-    for axis, effect, frame in zip(axes, effects, tables, strict=True):
-        axis.axhline(0, color=GREY, linewidth=0.6, linestyle=":")
-        values = design.values(effect.name)
-        if effect.term.linear and design.is_discrete(effect.name):
-            _draw_levels(axis, frame, plot_se)
-        else:
-            _draw_curves(axis, effect, frame, plot_se)
-            _draw_rows(axis, result, effect, values, cpr)
-        scale = "" if result.model.response.loss != "link" else " (link scale)"
-        what = f"Effect on {design.response_name}{scale}"
-        if effect.term.by and not effect.term.levels:
-            what = f"Coefficient of {effect.term.by}"
-        label(axis, axis_name(result, effect.name), f"Slope{scale}" if derivative else what)
-    return figure
+    return effects
+
+
+def _own_factor(analysis: Analysis, effect: Effect) -> str | None:
+    """The column whose levels each have this curve."""
+    columns = analysis.design.columns_of(str(effect.term.by)) if effect.term.levels else []
+    plain = len(columns) == 1 and len(analysis.design.columns_of(effect.name)) == 1
+    return columns[0] if plain and analysis.design.is_discrete(columns[0]) else None
+
+
+def _what(analysis: Analysis, ask: Ask) -> str:
+    name, linked = analysis.design.response_name, analysis.fit.family.link is not None
+    scale = " (link scale)" * (linked and ask.which == "linear")
+    return (
+        f"Slope{scale}"
+        if ask.derivative
+        else f"Mean {name}"
+        if ask.of_levels
+        else f"Effect on {name}{scale}"
+    )
 
 
 def _columns(frame: pd.DataFrame) -> Any:
@@ -86,48 +153,114 @@ def _columns(frame: pd.DataFrame) -> Any:
     return frame.iloc[:, [-4, -2, -1]].to_numpy().T
 
 
-def _draw_curves(ax: Axes, effect: Effect, frame: pd.DataFrame, band: bool) -> None:
-    levels, lines = effect.term.levels, []
-    parts = [frame[frame.iloc[:, 1] == level] for level in levels] if levels else [frame]
-    for k, part in enumerate(parts):
-        x, colour = drawable(part.iloc[:, 0]), f"C{k}" if levels else INK
+def _parts(frame: pd.DataFrame) -> list[tuple[Any, pd.DataFrame, Any]]:
+    """Each curve's level, rows and colour. Values of a number get colours in their order."""
+    if frame.shape[1] == 5:
+        return [(None, frame, INK)]
+    keys = frame.iloc[:, 1].drop_duplicates()
+    graded = keys.dtype.kind in "fmM" or len(keys) > 10
+    shades = matplotlib.colormaps["viridis"](np.linspace(0.05, 0.8, len(keys)))
+    return [
+        (key, frame[frame.iloc[:, 1] == key], shades[k] if graded else f"C{k}")
+        for k, key in enumerate(keys)
+    ]
+
+
+def _draw_table(ax: Axes, frame: pd.DataFrame, band: bool, discrete: bool) -> None:
+    parts, handles = _parts(frame), []
+    for k, (_, part, colour) in enumerate(parts):
         value, lower, upper = _columns(part)
-        lines += ax.plot(x, value, color=colour, linewidth=1.8, zorder=3)
+        if discrete:
+            x, reach = (
+                np.arange(len(part)) + 0.5 * ((k + 0.5) / len(parts) - 0.5),
+                [value - lower, upper - value],
+            )
+            handles.append(
+                ax.errorbar(x, value, reach if band else None, fmt="o", color=colour, capsize=3)
+            )
+            if len(part) <= MOST_LEVELS:
+                ax.set_xticks(
+                    np.arange(len(part)),
+                    part.iloc[:, 0].astype(str),
+                    rotation=90 * (len(part) > 5),
+                    **PLAIN,
+                )
+            ax.set_xlim(-0.5, len(part) - 0.5)
+            continue
+        x = drawable(part.iloc[:, 0])
+        handles += ax.plot(x, value, color=colour, linewidth=1.8, zorder=3)
         if band:
             ax.fill_between(x, lower, upper, color=colour, alpha=0.18, linewidth=0)
-    if levels and len(levels) <= 10:
-        legend = ax.legend(
-            lines,
-            [f" {level}" for level in levels],
-            title=effect.term.by,
-            fontsize="small",
-            frameon=False,
-        )
+    if 1 < len(parts) <= 10:
+        names = [f" {_text(key)}" for key, _, _ in parts]
+        legend = ax.legend(handles, names, title=frame.columns[1], fontsize="small", frameon=False)
         for text in (legend.get_title(), *legend.get_texts()):
             text.set(**PLAIN)
 
 
 def _draw_rows(
-    ax: Axes, result: SmoothResults, effect: Effect, values: pd.Series, residuals: bool
+    ax: Axes, analysis: Analysis, effect: Effect, frame: pd.DataFrame, residuals: bool
 ) -> None:
-    rows = drawn_rows(result)
-    x, alpha = drawable(values.iloc[rows]), float(np.clip(8 / np.sqrt(len(rows)), 0.15, 0.5))
+    design, rows = analysis.design, drawn_rows(analysis.design)
+    x, alpha = (
+        drawable(design.values(frame.columns[0]).iloc[rows]),
+        float(np.clip(8 / np.sqrt(len(rows)), 0.15, 0.5)),
+    )
     ax.vlines(
         x, 0, 0.025, transform=ax.get_xaxis_transform(), color=GREY, alpha=alpha, linewidth=0.7
     )
-    if residuals and (effect.term.levels or not effect.term.by):
-        y = result.analysis.partial.at_data(effect, rows) + result.analysis.fit.residuals[rows]
-        colours: Any = GREY
-        if effect.term.levels:
-            codes = result.model.design.points.terms[effect.term.label][rows, -1]
-            colours = [f"C{code:.0f}" for code in codes]
-        ax.scatter(x, y, 7, colours, alpha=alpha, linewidths=0)
+    if not residuals or (effect.term.by and not effect.term.levels):
+        return
+    for key, part, colour in _parts(frame):
+        own = (
+            np.ones(len(rows), bool)
+            if key is None
+            else design.values(frame.columns[1]).iloc[rows].to_numpy() == key
+        )
+        if key is not None and not own.any():  # the table names its levels as text
+            own = design.points.terms[effect.term.label][rows, -1] == (
+                effect.term.levels or ()
+            ).index(key)
+        curve = np.interp(_along(x[own]), _along(drawable(part.iloc[:, 0])), _columns(part)[0])
+        y = curve + analysis.fit.residuals[rows[own]]
+        ax.scatter(x[own], y, 7, color=GREY if key is None else colour, alpha=alpha, linewidths=0)
 
 
-def _draw_levels(ax: Axes, frame: pd.DataFrame, band: bool) -> None:
-    (value, lower, upper), positions = _columns(frame), np.arange(len(frame))
-    ax.errorbar(
-        positions, value, (upper - lower) / 2 if band else None, fmt="o", color=INK, capsize=3
+def _share_limits(axes: Sequence[Axes], tables: Sequence[pd.DataFrame], band: bool) -> None:
+    """One scale for the curves, points and usual bands. A band that flares runs off its panel."""
+    ends = [_columns(frame) for frame in tables]
+    values = np.concatenate([value for value, _, _ in ends])
+    usual = band * np.median(np.concatenate([upper - lower for _, lower, upper in ends])) / 2
+    slack = max(0.5 * np.ptp(values), 2.5 * usual)
+    points = [
+        own.get_offsets()[:, 1]
+        for ax in axes
+        for own in ax.collections
+        if isinstance(own, PathCollection)
+    ]
+    low = (
+        max(min(lower.min() for _, lower, _ in ends), values.min() - slack)
+        if band
+        else values.min()
     )
-    ax.set_xticks(positions, frame.iloc[:, 0].astype(str), rotation=90 * (len(frame) > 5), **PLAIN)
-    ax.set_xlim(-0.5, len(frame) - 0.5)
+    high = (
+        min(max(upper.max() for _, _, upper in ends), values.max() + slack)
+        if band
+        else values.max()
+    )
+    low, high = (
+        min([low, *(y.min() for y in points if len(y))]),
+        max([high, *(y.max() for y in points if len(y))]),
+    )
+    for other in axes[1:]:
+        other.sharey(axes[0])
+    if high - low > 1e-9 * abs(high):
+        axes[0].set_ylim(low - 0.08 * (high - low), high + 0.05 * (high - low))
+
+
+def _along(x: Any) -> Any:
+    return x.astype("datetime64[ms]").astype(float) if x.dtype.kind == "M" else x
+
+
+def _text(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")

@@ -12,11 +12,14 @@ import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
 from addsmooth.inference.lookup import linear_effects, smooth_effects
+from addsmooth.reporting.maps import in_map_order
+from addsmooth.reporting.summary import findings
 from addsmooth.runtime import write_atomically
 
 if TYPE_CHECKING:
     from addsmooth.results import SmoothResults
 
+MOST_SURFACES = 3
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff;
        max-width: 60rem; margin: 2rem auto; padding: 0 1rem; }
@@ -32,23 +35,19 @@ img { max-width: 100%; }
 
 
 def write_report(result: SmoothResults, path: str | PathLike[str]) -> None:
-    design, term = result.model.design, result.analysis.fit.problem.multivariate
+    analysis, design = result.analysis, result.analysis.design
     sections = {"Summary": result.summary().as_html()}
     with plt.ioff():
-        if smooth_effects(design) or linear_effects(design):
-            cpr = result.model.response.loss == "squared"
-            residuals = " and partial residuals" * cpr
-            note = f"<p>Each effect is centred, with a pointwise 95% band{residuals}.</p>"
-            plot = result.plot_partial(cpr=cpr)
-            sections["Effects"] = note + _image(plot, "Partial effects")
-        if term and len(term.covariates) > 1:
-            pairs = result.analysis.hypotheses().interacting(term.covariates)
-            shown = [pair for pair, p in pairs.items() if p < 0.05][:3] or list(pairs)[:1]
-            maps = [
-                _image(result.plot_additivity(*pair), f"Additivity map of {' and '.join(pair)}")
-                for pair in shown
-            ]
-            sections["Additivity"] = "<p>Grey areas are far from the data.</p>" + "".join(maps)
+        if smooth_effects(design) or [e for e in linear_effects(design) if not e.term.coded]:
+            sections["Effects"] = _effects(result)
+        if findings(analysis)["interactions"]:
+            sections["Interactions"] = _image(
+                result.plot_interactions(), "Which covariates interact"
+            )
+        if pictures := _surfaces(result):
+            sections["Additivity and surfaces"] = (
+                "<p>Grey areas are far from the data.</p>" + pictures
+            )
         sections["Diagnostics"] = _image(result.plot_diagnostics(), "Residual diagnostics")
     title = html.escape(result.model.formula)
     body = "\n".join(
@@ -62,6 +61,50 @@ def write_report(result: SmoothResults, path: str | PathLike[str]) -> None:
     )
     with write_atomically(path) as file:
         file.write(page.encode())
+
+
+def _effects(result: SmoothResults) -> str:
+    family = result.analysis.fit.family
+    if family.link is None:
+        residuals = " and partial residuals" * family.least_squares
+        note = f"Each effect is centred, with a pointwise 95% band{residuals}."
+        return f"<p>{note}</p>" + _image(
+            result.plot_partial(cpr=family.least_squares), "Partial effects"
+        )
+    design = result.analysis.design
+    single = all(
+        len(design.columns_of(effect.name)) == 1
+        for effect in smooth_effects(design) + linear_effects(design)
+    )
+    note = (
+        "Each curve is the mean response, averaged over the rows"
+        if single
+        else "Each effect is centred"
+    )
+    return f"<p>{note}, with a pointwise 95% band.</p>" + _image(
+        result.plot_partial(which="mean" if single else "linear"), "Partial effects"
+    )
+
+
+def _surfaces(result: SmoothResults) -> str:
+    """The pairs that interact most, and any term that is one pair. With a factor, a curve for each level."""
+    design, pictures = result.analysis.design, []
+    interacting = findings(result.analysis)["pairs"]
+    own = [
+        term.covariates for term in design.terms if term.multivariate and len(term.covariates) == 2
+    ]
+    for x, y in list(dict.fromkeys([*interacting, *own]))[:MOST_SURFACES]:
+        x, y = sorted((x, y), key=design.is_discrete)
+        if not design.is_discrete(y):
+            x, y = in_map_order(x, y)
+            pictures.append(_image(result.plot_surface(x, y, se=True), f"Surface over {x} and {y}"))
+            if {x, y} in map(set, interacting):
+                pictures.append(
+                    _image(result.plot_additivity(x, y), f"Additivity map of {x} and {y}")
+                )
+        elif len(design.columns_of(x)) == len(design.columns_of(y)) == 1:
+            pictures.append(_image(result.plot_partial(x, by=y), f"Effect of {x} by {y}"))
+    return "".join(pictures)
 
 
 def _image(figure: Figure, description: str) -> str:

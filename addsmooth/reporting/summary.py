@@ -1,121 +1,71 @@
-"""The summary: a few tables and plain-words notes, as text, HTML or LaTeX."""
+"""The summary: what was fitted, and what was found."""
 
 from __future__ import annotations
 
-import html
-import textwrap
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from statsmodels.iolib import summary
-from statsmodels.iolib.table import SimpleTable
 
-from addsmooth.inference.coefficients import smooth_pvalue
-from addsmooth.terms import WINDOWED
+from addsmooth.errors import SmoothError
+from addsmooth.fitting.default import Default
+from addsmooth.inference import structure
+from addsmooth.inference.analysis import Analysis
+from addsmooth.inference.score_test import FEWEST_UNITS
+from addsmooth.inference.term_tests import BEYOND_DOUBT, GLANCE, term_pvalues
+from addsmooth.inference.uncertainty import critical_value, two_sided
+from addsmooth.ordering import even_rows
+from addsmooth.reporting.tables import Summary, Table
+from addsmooth.terms import WINDOWED, Term
 
 if TYPE_CHECKING:
     from addsmooth.results import SmoothResults
 
-TITLE, WIDTH = "Smooth Regression Results", 78
-_LATEX = str.maketrans(
-    {char: f"\\{char}" for char in "&%$#_{}"}
-    | {"~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\\": r"\textbackslash{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
-    | {"`": r"\textasciigrave{}", "*": "{*}", "\n": " "}
-)
-
-
-@dataclass(frozen=True)
-class Table:
-    """`align` has an "l" or "r" for each column."""
-
-    header: list[str] | None
-    rows: list[list[str]]
-    align: str
-
-    @property
-    def lines(self) -> list[list[str]]:
-        return [self.header, *self.rows] if self.header else self.rows
-
-    @property
-    def widths(self) -> list[int]:
-        return [max(map(len, column)) for column in zip(*self.lines, strict=True)]
-
-    def as_text(self, width: int) -> str:
-        gaps = np.diff(np.linspace(0, width - sum(self.widths), len(self.align)).round(), prepend=0)
-        if not self.header:  # two blocks of names and values
-            gaps = np.array([0, (gaps.sum() - 3) // 2, 3, (gaps.sum() - 2) // 2])
-        lines = [
-            "".join(
-                " " * int(gap) + (cell.ljust(size) if side == "l" else cell.rjust(size))
-                for cell, size, side, gap in zip(line, self.widths, self.align, gaps, strict=True)
-            ).rstrip()
-            for line in self.lines
-        ]
-        return "\n".join([lines[0], "-" * width, *lines[1:]] if self.header else lines)
-
-    def as_html(self) -> str:
-        def row(cells: list[str], tag: str) -> str:
-            sides = ("left" if side == "l" else "right" for side in self.align)
-            pairs = zip(cells, sides, strict=True)
-            return "".join(
-                f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
-                for cell, side in pairs
-            )
-
-        rows = [row(self.header, "th")] if self.header else []
-        rows += [row(cells, "td") for cells in self.rows]
-        return (
-            '<table class="simpletable">\n'
-            + "".join(f"<tr>{cells}</tr>\n" for cells in rows)
-            + "</table>"
-        )
-
-    def as_latex(self) -> str:
-        lines = [
-            " & ".join(cell.translate(_LATEX) for cell in line) + r" \\" for line in self.lines
-        ]
-        body = [lines[0], r"\hline", *lines[1:]] if self.header else lines
-        return "\n".join(
-            [rf"\begin{{tabular}}{{{self.align}}}", r"\hline", *body, r"\hline", r"\end{tabular}"]
-        )
-
-
-class Summary(summary.Summary):
-    """statsmodels' summary, rendered so that users' names and levels stay text."""
-
-    def __init__(self, formula: str, parts: list[Table], notes: list[str]) -> None:
-        super().__init__()
-        self.formula, self.parts, self.notes = formula, parts, notes
-        self.tables = [SimpleTable(part.rows, part.header) for part in parts]
-
-    def as_text(self) -> str:
-        width = max(WIDTH, *(sum(part.widths) + 2 * len(part.align) - 2 for part in self.parts))
-        blocks = [
-            TITLE.center(width).rstrip(),
-            textwrap.fill(self.formula, width, subsequent_indent="    "),
-        ]
-        blocks += [part.as_text(width) for part in self.parts]
-        notes = [textwrap.fill(note, width, break_on_hyphens=False) for note in self.notes]
-        return f"\n{'=' * width}\n".join([*blocks, "\n".join(notes)]).rstrip()
-
-    def as_html(self) -> str:
-        head = f"<p><b>{TITLE}</b><br><code>{html.escape(self.formula)}</code></p>"
-        notes = [f"<p>{html.escape(note)}</p>" for note in self.notes]
-        return "\n".join([head, *(part.as_html() for part in self.parts), *notes])
-
-    def as_latex(self) -> str:
-        head = [rf"\textbf{{{TITLE}}}", rf"\texttt{{{self.formula.translate(_LATEX)}}}"]
-        body = "\n\n\\medskip\n".join([*head, *(part.as_latex() for part in self.parts)])
-        notes = [note.translate(_LATEX) for note in self.notes]
-        return "\n\n".join([f"\\begin{{center}}\n{body}\n\\end{{center}}", *notes])
+LISTED = 12  # interactions
 
 
 def summarise(result: SmoothResults, alpha: float) -> Summary:
-    parts = [_overview(result), _linear(result, alpha), _smooth(result), _tuning(result)]
-    return Summary(result.model.formula, [part for part in parts if part.rows], _notes(result))
+    analysis, found = result.analysis, findings(result.analysis)
+    parts = [
+        _overview(result),
+        _linear(analysis, alpha),
+        Table(["Smooth term", "edf", "p-value"], found["smooth"], "lrr"),
+        Table(["Interaction", "edf", "share of the fit"], found["interactions"], "lrr"),
+        _random(result),
+    ]
+    return Summary(result.model.formula, [part for part in parts if part.rows], found["notes"])
+
+
+def findings(analysis: Analysis) -> dict[str, Any]:
+    """All that needs the rows, as text. It is computed once; `pairs` are those worth a map."""
+    if "findings" not in analysis.memo:
+        testable = analysis.testable
+        sets, notes = _interactions(analysis), _setting(analysis)
+        pairs = [names[:2] for _, names in (analysis.memo["sets"][key] for key in sets.index)]
+        for term in (
+            t
+            for t in analysis.design.terms
+            if t.multivariate and len(t.covariates) > 1 and testable
+        ):
+            note, clear = _additivity(analysis, term)
+            notes, pairs = [*notes, note], [*pairs, *clear]
+        if not testable:
+            notes.append(
+                f"Tests of smooth terms need {FEWEST_UNITS} clusters, and errors from fewer are unreliable."
+            )
+        analysis.memo["findings"] = {
+            "smooth": _smooth(analysis, term_pvalues(analysis) if testable else {}),
+            "interactions": [
+                [key, f"{row.edf:.2f}", f"{row.share:.1%}"] for key, row in sets[:LISTED].iterrows()
+            ],
+            "notes": notes + _doubts(analysis),
+            "pairs": list(dict.fromkeys(pairs)),
+        }
+    return analysis.memo["findings"]  # type: ignore[no-any-return]
+
+
+def said(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
 def _number(value: float, digits: int = 3) -> str:
@@ -124,114 +74,239 @@ def _number(value: float, digits: int = 3) -> str:
     return f"{value:.{digits}f}" if 1e-3 <= abs(value) < 1e7 or value == 0 else f"{value:.3g}"
 
 
+def _pvalue(p: float) -> str:
+    return "-" if np.isnan(p) else f"{p:.3f}"
+
+
 def _overview(result: SmoothResults) -> Table:
-    options = result.options
-    method = options.method + ", classic" * options.classic + ", oracle step" * options.oracle_step
-    if term := result.analysis.fit.problem.multivariate:
-        method = term.kind + ", classic" * (options.classic and term.kind in WINDOWED)
-    explained = "R-squared" if result.model.response.loss == "squared" else "Dev. explained"
+    analysis, family = result.analysis, result.analysis.fit.family
+    explained = "R-squared" if family.least_squares else "Dev. explained"
     left = {
         "Dep. Variable": result.model.endog_names,
-        "Family": result.model.response.description,
-        "Method": method,
+        "Family": family.description,
+        "Estimator": _estimator(analysis),
         "No. Observations": str(result.nobs),
         "Effective df": f"{result.hat_matrix_trace:.2f}",
         "Df Residuals": f"{result.df_resid:.2f}",
-        "Covariance Type": result.cov_type,
+        "Covariance Type": "HC1"
+        if result.cov_type == "nonrobust" and not family.of_mean
+        else result.cov_type,
     }
     right = {
         explained: f"{result.rsquared:.3f}",
         f"Adj. {explained}": f"{result.rsquared_adj:.3f}",
         "Scale": f"{result.scale:.5g}",
-        "Log-Likelihood": f"{result.llf:.2f}",
-        "AIC": f"{result.aic:.2f}",
-        "BIC": f"{result.bic:.2f}",
-        "Criterion": options.criterion,
+        "Log-Likelihood": _number(result.llf, 2),
+        "AIC": _number(result.aic, 2),
+        "BIC": _number(result.bic, 2),
+        "Criterion": _criterion(analysis),
     }
-    rows = [
-        [f"{a}:", b, f"{c}:", d] for (a, b), (c, d) in zip(left.items(), right.items(), strict=True)
-    ]
-    return Table(None, rows, "lrlr")
+    more = {
+        **result.family_params,
+        "Dispersion": analysis.dispersion,
+        "AR(1) rho": result.rho or np.nan,
+    }
+    for k, (name, value) in enumerate(entry for entry in more.items() if not np.isnan(entry[1])):
+        (right if k % 2 else left)[name] = f"{value:.4g}"
+    sides = [[[f"{name}:", value] for name, value in side.items()] for side in (left, right)]
+    return Table(
+        None, [a + b for a, b in zip(sides[0], [*sides[1], ["", ""]], strict=False)], "lrlr"
+    )
 
 
-def _linear(result: SmoothResults, alpha: float) -> Table:
-    letter, interval = "t" if result.use_t else "z", [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    header = ["", "coef", "std err", letter, f"P>|{letter}|", *interval]
-    columns = result.params, result.bse, result.tvalues, result.pvalues, result.conf_int(alpha)
-    rows = [
-        [name, _number(b, 4), _number(se), _number(t), _pvalue(p), _number(low), _number(high)]
-        for name, b, se, t, p, low, high in pd.concat(columns, axis=1).itertuples()
-    ]
-    return Table(header, rows, "lrrrrrr")
+def _estimator(analysis: Analysis) -> str:
+    options, term = analysis.options, analysis.fit.problem.multivariate
+    if isinstance(analysis.fit.estimator, Default):
+        return "default"
+    if term:
+        return term.kind + ", classic" * (options.classic and term.kind in WINDOWED)
+    return (
+        options.method.replace("_", " ")
+        + ", classic" * options.classic
+        + ", oracle step" * options.oracle_step
+    )
 
 
-def _pvalue(p: float) -> str:
-    return "-" if np.isnan(p) else f"{p:.3f}"
+def _criterion(analysis: Analysis) -> str:
+    """What chose the smoothness, if anything was left to choose."""
+    terms, named = analysis.design.terms, analysis.options.named_criterion
+    if not isinstance(analysis.fit.estimator, Default):
+        given = all(t.h or (t.kind == "ladd" and t.window and t.local_h) for t in terms if t.smooth)
+        unset = any(t.kind in ("lla", "nwa", "gpe") and t.penalty is None for t in terms)
+        return "none" if given and not unset else named or "aicc"
+    selected = any(t.selects_smoothness or t.multivariate and not t.window for t in terms)
+    if not (selected or any(t.random for t in terms)):
+        return "none"
+    return f"REML, {'gcv' if named == 'cv' else named}" if named and selected else "REML"
 
 
-def _smooth(result: SmoothResults) -> Table:
-    rows, edf = [], result.edf
-    for term in (term for term in result.model.design.terms if not term.linear):
-        pvalue = smooth_pvalue(
-            result.analysis.effects, result.analysis.uncertainty, term, edf[term.label]
+def _linear(analysis: Analysis, alpha: float) -> Table:
+    """A factor with many levels takes one line."""
+    letter, interval = "t" if analysis.use_t else "z", [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    coefficients, rows, critical = analysis.coefficients, [], critical_value(alpha, analysis.df)
+    for term, span in coefficients.spans.items():
+        if term.coded:
+            rows.append([f"{term.label}: {len(term.covariates):,} dummies", *[""] * 6])
+            continue
+        values, errors = coefficients.values[span], coefficients.errors_of(term)
+        for name, b, se, t, p in zip(
+            term.covariates, values, errors, *two_sided(values, errors, analysis.df), strict=True
+        ):
+            rows.append(
+                [
+                    name,
+                    _number(b, 4),
+                    _number(se),
+                    _number(t),
+                    _pvalue(p),
+                    _number(b - critical * se),
+                    _number(b + critical * se),
+                ]
+            )
+    return Table(["", "coef", "std err", letter, f"P>|{letter}|", *interval], rows, "lrrrrrr")
+
+
+def _smooth(analysis: Analysis, pvalues: dict[tuple[Term, int | None], float]) -> list[list[str]]:
+    rows, selection = [], analysis.fit.selection
+    for term in (term for term in analysis.design.terms if term.smooth):
+        rows.append(
+            [
+                term.label,
+                f"{analysis.edf_by_term[term.label]:.2f}",
+                _pvalue(pvalues.get((term, None), np.nan)),
+            ]
         )
-        rows.append([term.label, f"{edf[term.label]:.2f}", _pvalue(pvalue)])
-    return Table(["Smooth term", "edf", "approx. p-value"], rows, "lrr")
+        for level, name in enumerate(term.levels or ()):
+            own = [
+                f.edf
+                for f in (selection.findings if selection else ())
+                if (f.term, f.level) == (term.label, level)
+            ]
+            rows.append(
+                [
+                    f"{term.label}: {name}",
+                    f"{sum(own):.2f}" if own else "-",
+                    _pvalue(pvalues.get((term, level), np.nan)),
+                ]
+            )
+    return rows
 
 
-def _tuning(result: SmoothResults) -> Table:
-    tuning = result.tuning.dropna(axis=1, how="all")
-    names = tuning.index.get_level_values("covariate")
-    labels = np.where(names.duplicated(keep=False), tuning.index.get_level_values("term"), names)
+def _random(result: SmoothResults) -> Table:
+    components, edf = result.variance_components, result.edf
     rows = [
-        [str(label), *("-" if np.isnan(value) else f"{value:.4g}" for value in values)]
-        for label, values in zip(labels, tuning.to_numpy(), strict=True)
+        [
+            str(name),
+            _number(sd, 4),
+            "" if np.isnan(corr) else f"{corr:.3f}",
+            *([str(groups), f"{edf[name]:.2f}"] if name in edf else ["", ""]),
+        ]
+        for name, sd, corr, groups in components.itertuples()
     ]
-    return Table(["Tuning", *tuning.columns], rows, "l" + "r" * tuning.shape[1])
+    return Table(
+        ["Random effect", "sd", "corr", "groups", "edf"],
+        rows * bool(result.analysis.random_parts),
+        "lrrrr",
+    )
 
 
-def _notes(result: SmoothResults) -> list[str]:
-    notes, term = [], result.analysis.fit.problem.multivariate
-    if term and len(term.covariates) > 1:
-        notes.append(_interactions(result))
-    if widened := result.analysis.fit.smoother.widened:
+def _interactions(analysis: Analysis) -> pd.DataFrame:
+    try:
+        return structure.interactions(analysis)
+    except SmoothError:  # a published estimator has no parts to list
+        return pd.DataFrame()
+
+
+def _additivity(analysis: Analysis, term: Term) -> tuple[str, list[tuple[str, ...]]]:
+    """A sentence on the test, and for a fit that lists no interactions, the pairs that it shows."""
+    hypotheses, whole = analysis.hypotheses(), analysis.all_rows_hypotheses
+    listed = bool(analysis.fit.selection and analysis.fit.selection.findings)
+    overall = 1.0
+    if listed and len(whole.base) > 2 * GLANCE:
+        glance = whole.take(np.sort(even_rows(whole.base.sample.points, whole.base.y, GLANCE)))
+        overall = glance.additivity(term.covariates).pvalue
+    if overall >= BEYOND_DOUBT:
+        overall = hypotheses.additivity(term.covariates).pvalue
+    if overall >= 0.05:
+        return (
+            f"No evidence that the covariates of {term.label} interact (test of additivity: {said(overall)}).",
+            [],
+        )
+    opening = f"Additivity of {term.label} is rejected ({said(overall)})."
+    if len(term.covariates) == 2:
+        return f"{opening} That is, {' and '.join(term.covariates)} interact.", [term.covariates]
+    if listed and len(whole.base) > 2 * GLANCE:
+        return opening, []
+    pairs = hypotheses.interacting(term.covariates)
+    clear = {pair: p for pair, p in pairs.items() if p < 0.05}
+    if not clear:
+        (x, y), p = next(iter(pairs.items()))
+        likeliest = f"the likeliest is {x} and {y} ({said(p)}, adjusted for {len(pairs)} pairs)"
+        return f"{opening} No single pair clearly interacts; {likeliest}.", [(x, y)]
+    each = "; ".join(
+        f"{x} and {y} interact ({said(p)})" for (x, y), p in list(clear.items())[:LISTED]
+    )
+    more = f"; so do {len(clear) - LISTED} more pairs" * (len(clear) > LISTED)
+    return f"{opening} With p-values adjusted for {len(pairs)} pairs: {each}{more}.", list(clear)
+
+
+def _setting(analysis: Analysis) -> list[str]:
+    """What the fit used, and what it left out."""
+    rows, fit, choice, notes = analysis.observations, analysis.fit, analysis.choice, []
+    request, selection = rows.request, fit.selection
+    if rows.dropped:
+        notes.append(f"{rows.dropped:,} rows were dropped, for missing values or no weight.")
+    if analysis.copies is not None:
         notes.append(
-            f"The bandwidth was widened at {widened} of {result.nobs} rows, where the "
-            "local design was singular."
+            f"{len(analysis.copies) - analysis.rows:,} rows are copies of others, and were counted once."
         )
-    if result.analysis.fit.status == "separated":
+    if request.weights is not None:
+        notes.append(f"Weights: {request.named.get('weights', 'an array')}.")
+    offsets = [request.named.get("offset", "an array")] * analysis.has_offset_argument
+    if offsets := offsets + [request.parsed.names.show(code) for code in request.parsed.offsets]:
+        notes.append(f"Offset: {' + '.join(offsets)}.")
+    if analysis.cluster_count:
+        notes.append(f"Errors allow for {analysis.cluster_count:,} clusters.")
+    if choice.name == "HAC":
+        notes.append(f"Errors allow for correlation over {choice.lags} lags.")
+    if selection and selection.spread:
+        ratio = np.exp(np.ptp(selection.spread.limits))
+        how = (
+            f"modelled as {request.variance.strip()}"
+            if rows.noise
+            else "clearly uneven, so its variance was modelled"
+        )
         notes.append(
-            "Perfect separation: some effects are infinite, and their errors mean nothing."
+            f"The noise is {how}: its sd varies by a factor of {ratio:.3g}, and rows are weighed by it."
         )
-    elif not result.converged:
-        notes.append("The fit did not converge.")
+    if selection and selection.rho:
+        time = (
+            f"in {' within '.join(request.series_columns)}"
+            if request.series_columns
+            else "(found from the residuals)"
+        )
+        notes.append(
+            f"Serial errors {time}: AR(1), with correlation {selection.rho:.3f} one step apart."
+        )
+    if analysis.sampled:
+        notes.append(
+            f"Tests, averaged effects and plots use a sample of {analysis.design.rows:,} rows."
+        )
     return notes
 
 
-def said(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-
-
-def _interactions(result: SmoothResults) -> str:
-    term, hypotheses = result.analysis.fit.problem.term, result.analysis.hypotheses()
-    overall = hypotheses.additivity(term.covariates).pvalue
-    if overall >= 0.05:
-        return (
-            f"No evidence that the covariates of {term.label} interact (test of additivity: "
-            f"{said(overall)}). Do not read a finite window as a finding."
+def _doubts(analysis: Analysis) -> list[str]:
+    fit, notes = analysis.fit, []
+    if widened := fit.smoother.widened:
+        notes.append(
+            f"The bandwidth was widened at {widened} of {analysis.rows} rows, where the local design was singular."
         )
-    pairs = hypotheses.interacting(term.covariates)
-    opening = f"Additivity is rejected ({said(overall)})."
-    if len(pairs) == 1:
-        return f"{opening} That is, {' and '.join(term.covariates)} interact."
-    clear = [f"{x} and {y} interact ({said(p)})" for (x, y), p in pairs.items() if p < 0.05]
-    if not clear:
-        (x, y), p = next(iter(pairs.items()))
-        return (
-            f"{opening} No single pair clearly interacts; the likeliest is {x} and {y} "
-            f"({said(p)}, adjusted for {len(pairs)} pairs)."
+    if analysis.overdispersed:
+        notes.append(f"The response is overdispersed. Use {fit.family.remedy}.")
+    if fit.status == "separated":
+        notes.append(
+            "Perfect separation: some effects are infinite, and their errors mean nothing."
         )
-    more = f"; so do {len(clear) - 12} more pairs" * (len(clear) > 12)
-    return (
-        f"{opening} With p-values adjusted for {len(pairs)} pairs: {'; '.join(clear[:12])}{more}."
-    )
+    elif fit.status != "converged":
+        notes.append("The fit did not converge.")
+    return notes

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import addsmooth as asm
-from addsmooth.estimators import tables
+
 from tests.cases import hat_matrix, quietly, surface
 from tests.oracles import dense
 

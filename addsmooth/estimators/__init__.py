@@ -1,1 +1,0 @@
-"""Each estimator as a few projections, and the searches that tune them."""

@@ -1,0 +1,1 @@
+"""From a model and the options of `fit` to a `Fit`: which estimator runs, and in which loop."""

@@ -1,0 +1,80 @@
+"""The default fit as an estimator: its tuning is the `Selection` that the search resolves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from addsmooth.families.family import Family
+from addsmooth.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning
+from addsmooth.projection import Points, Smoother, project
+from addsmooth.projection.points import Array
+from addsmooth.published.curves import curve_bandwidths
+from addsmooth.terms import Term
+from addsmooth.terms.curves import curves_of
+from addsmooth.terms.reading import Reading
+from addsmooth.tuning.rows import Batch
+from addsmooth.tuning.search import Settings, search
+
+
+@dataclass(frozen=True)
+class Default(Estimator):
+    """As the `pilot` of a published estimator, its multivariate term is that of ladd()."""
+
+    pilot: bool = False
+    criterion: str | None = None
+
+    def terms(self, problem: Problem) -> tuple[Term, ...]:
+        """Blending doubles the bias of local constants, so those keep the published curve."""
+
+        def settled(term: Term) -> Term:
+            if term.degree == 0 and term.h is None:
+                h = curve_bandwidths(problem, curves_of((term,)))
+                return replace(term, h=(float(np.median(h)),))
+            return replace(term, kind="ladd") if self.pilot and term.multivariate else term
+
+        return tuple(map(settled, problem.terms))
+
+    def tune(self, problem: Problem) -> Tuning:
+        terms, sample = self.terms(problem), problem.sample
+        batch = Batch(sample.points, problem.y, sample.weights, np.zeros(len(sample)))
+        outcome = search(terms, batch, Family(), Settings(criterion=self.criterion))
+        columns = outcome.selection.columns.scaled(problem.criterion.inflation)
+        return self.tuning(
+            terms, replace(outcome.selection, columns=columns), outcome.system.solved.coefficients
+        )
+
+    @staticmethod
+    def tuning(terms: tuple[Term, ...], selection: object, coefficients: Array) -> Tuning:
+        """With what each smooth term makes of its parts, for people."""
+        return {
+            "selection": selection,
+            "readings": Reading.of_terms(terms, selection, coefficients),
+        }
+
+    def build(self, problem: Problem, tuning: Tuning) -> Smoother:
+        return project(tuning["selection"].columns, problem.sample)
+
+    def chosen(self, problem: Problem, tuning: Tuning) -> Chosen:
+        return {
+            key: row
+            for reading in tuning["readings"].values()
+            for key, row in reading.chosen.items()
+        }
+
+    def additivity(
+        self, problem: Problem, tuning: Tuning, label: str, x: Array
+    ) -> tuple[Array, Array]:
+        return tuning["readings"][label].additivity(Points({label: x}))  # type: ignore[no-any-return]
+
+    def undersmoothed(self, tuning: Tuning) -> Tuning:
+        """Scaling a curve's penalty by s acts like scaling its bandwidth by s^(1/4)."""
+        selection = tuning["selection"]
+        readings = {
+            label: reading.narrowed(UNDERSMOOTH) for label, reading in tuning["readings"].items()
+        }
+        return {
+            "selection": replace(selection, columns=selection.columns.scaled(UNDERSMOOTH**4)),
+            "readings": readings,
+        }

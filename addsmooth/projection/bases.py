@@ -1,0 +1,149 @@
+"""Bases: frozen recipes that turn a term's covariates into columns. A basis holds no rows."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from addsmooth.projection import loops
+from addsmooth.projection.points import Array, Points, summed
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """A matrix of `size` columns, whose rows are zero but for `values`, which begin at `starts`."""
+
+    starts: Array
+    values: Array
+    size: int
+
+    def toarray(self) -> Array:
+        out, width = np.zeros((len(self.starts), self.size)), self.values.shape[1]
+        np.put_along_axis(out, self.starts[:, None] + np.arange(width), self.values, axis=1)
+        return out
+
+    def __matmul__(self, matrix: Array) -> Array:
+        """For a band of the usual width, `loops.BAND`."""
+        out = np.zeros((len(self.starts), matrix.shape[1]))
+        loops.band_read(self.starts[None], self.values[None], np.ascontiguousarray(matrix), out)
+        return out
+
+
+class Basis(ABC):
+    """The columns of one block. They are fitted as `rows`, and the fit is read as `readout`.
+
+    Most give their rows as an array. One with a `band_size` gives a `Band` of that size, which a
+    `transform`, if there is one, then takes to its columns.
+    """
+
+    term: str
+    blended = True  # whether the fit is read with the basis that it was fitted on
+
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @abstractmethod
+    def rows(self, at: Points) -> Array | Band: ...
+
+    def readout(self, at: Points) -> Array | Band:
+        return self.rows(at)
+
+    @property
+    def band_size(self) -> int:
+        return 0
+
+    @property
+    def transform(self) -> Array | None:
+        return None
+
+    def select(self, positions: Array) -> Basis:
+        """Some of the columns, for a basis that offers more than a fit needs."""
+        raise NotImplementedError(f"{type(self).__name__} is used whole.")
+
+
+@dataclass(frozen=True)
+class By:
+    """What multiplies a smooth: a term's last column in a `unit`, or whether that is a `level`."""
+
+    level: int | None = None
+    unit: float = 1.0
+
+    def __call__(self, x: Array) -> Array:
+        return x[:, -1] / self.unit if self.level is None else (x[:, -1] == self.level) * 1.0
+
+
+def times(by: By | None, x: Array, rows: Array | Band) -> Array | Band:
+    if by is None:
+        return rows
+    if isinstance(rows, Band):
+        return replace(rows, values=by(x)[:, None] * rows.values)
+    return by(x)[:, None] * rows
+
+
+@dataclass(frozen=True, eq=False)
+class Block(Basis):
+    """`count` columns from any function of a term's covariates: unpenalised, or with a `ridge`."""
+
+    term: str
+    count: int
+    basis: Callable[[Array], Array]
+    ridge: float = 0.0
+
+    @classmethod
+    def constant(cls, term: str) -> Basis:
+        return Constant(term)
+
+    @property
+    def size(self) -> int:
+        return self.count
+
+    def rows(self, at: Points) -> Array:
+        return np.asarray(self.basis(at.terms[self.term]), float)
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Basis):
+    term: str
+    by: By | None = None
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    def rows(self, at: Points) -> Array | Band:
+        return times(self.by, at.terms[self.term], np.ones((len(at), 1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Basis):
+    """Covariates from the `first` on, standardised so that the normal equations stay precise."""
+
+    term: str
+    centre: Array
+    scale: Array
+    first: int = 0
+    by: By | None = None
+
+    @classmethod
+    def of(
+        cls, term: str, x: Array, weights: Array, centred: bool = True, first: int = 0
+    ) -> Linear:
+        def mean(values: Callable[[Array], Array]) -> Array:
+            return summed(lambda k: weights[k] @ values(x[k]), len(x), x.shape[1]) / weights.sum()
+
+        centre = x[0] + mean(lambda part: part - x[0]) if centred else np.zeros(x.shape[1])
+        scale = np.sqrt(mean(lambda part: np.square(part - centre)))
+        return cls(term, centre, np.where(scale > 0, scale, 1.0), first)
+
+    @property
+    def size(self) -> int:
+        return len(self.centre)
+
+    def rows(self, at: Points) -> Array | Band:
+        x = at.terms[self.term]
+        own = x[:, self.first : self.first + self.size]
+        return times(self.by, x, (own - self.centre) / self.scale)

@@ -1,0 +1,200 @@
+"""Blocks side by side: the design matrix Z, used chunk by chunk and never written out whole."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from addsmooth.projection import loops
+from addsmooth.projection.bases import Band, Basis
+from addsmooth.projection.groups import Grouped, Members
+from addsmooth.projection.loops import BAND
+from addsmooth.projection.points import (
+    Array,
+    Matrix,
+    Points,
+    accumulated,
+    slices,
+    spans,
+    stacked,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """The dense part, `bases`, and then the one `grouped` block that a solve eliminates.
+
+    Within the dense part, banded blocks stay bands in passes over the rows. Their *raw*
+    coordinates are those of the bands, before any transform.
+    """
+
+    bases: tuple[Basis, ...]
+    grouped: Grouped | None = None
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        return spans([basis.size for basis in self.bases])
+
+    @cached_property
+    def dense_size(self) -> int:
+        return sum(basis.size for basis in self.bases)
+
+    @property
+    def size(self) -> int:
+        return self.dense_size + (self.grouped.size if self.grouped else 0)
+
+    @property
+    def all(self) -> tuple[Basis, ...]:
+        return (*self.bases, self.grouped) if self.grouped else self.bases
+
+    @property
+    def blended(self) -> bool:
+        return all(basis.blended for basis in self.bases)
+
+    def read(self, coefficients: Array, at: Points, readout: bool = True) -> Array:
+        """Z coefficients."""
+        raw, own = self.to_raw(coefficients), np.array(coefficients[self.dense_size :])
+
+        def chunk(rows: slice) -> Array:
+            part = at.chunk(rows)
+            out = np.zeros((len(part), coefficients.shape[1]))
+            for basis, span in self.plain:
+                if basis.term in part.terms:
+                    out += np.dot(_rows(basis, part, readout), coefficients[span])
+            loops.band_read(*self.bands(part), raw, out)
+            members = self.members(part, readout)
+            return out + members.spread(own) if members else out
+
+        return stacked(chunk, len(at))
+
+    def cross(self, v: Matrix, at: Points, readout: bool = True) -> Array:
+        """Z'v."""
+        q, grouped = v.shape[1], self.grouped
+
+        def add(rows: slice, totals: list[Array]) -> None:
+            (out, raw), part, own = totals, at.chunk(rows), v[rows]
+            for basis, span in self.plain:
+                if basis.term in part.terms:
+                    out[span] += (own.T @ _rows(basis, part, readout)).T
+            starts, values = self.bands(part)
+            members = self.members(part, readout)
+            if sparse.issparse(own):
+                _add_sparse(raw, _sparse_bands(starts, values, self.raw_size).T @ own)
+                if members:
+                    _add_sparse(out[self.dense_size :], members.tosparse().T @ own)
+                return
+            loops.band_cross(starts, values, np.require(own, float, ["C", "W"]), raw)
+            if members and grouped:
+                members.collect(own, out[self.dense_size :].reshape(grouped.count, -1, q))
+
+        out, raw = accumulated(add, [(self.size, q), (self.raw_size, q)], slices(len(at)))
+        out[self.banded_columns] = self.from_raw(raw)
+        return out
+
+    def matrix(self, at: Points, readout: bool = True) -> Array:
+        """The dense part written out, for a chunk or a small table."""
+        out = np.zeros((len(at), self.dense_size))
+        for basis, span in zip(self.bases, self.spans, strict=True):
+            if basis.term in at.terms:
+                rows = _rows(basis, at, readout)
+                if basis.transform is not None:
+                    rows = rows @ basis.transform
+                out[:, span] = rows.toarray() if isinstance(rows, Band) else rows
+        return out
+
+    def members(self, at: Points, readout: bool = True) -> Members | None:
+        present = self.grouped and self.grouped.term in at.terms
+        return self.grouped.members(at, readout) if self.grouped and present else None
+
+    def plain_matrix(
+        self, at: Points, factors: Array, spare: int = 0, readout: bool = False
+    ) -> Array:
+        """The blocks that are no bands, with rows scaled by `factors`, and `spare` empty columns."""
+        out, start = np.empty((len(at), len(self.plain_columns) + spare)), 0
+        for basis, _ in self.plain:
+            if basis.term in at.terms:
+                loops.place(np.ascontiguousarray(_rows(basis, at, readout)), factors, start, out)
+            else:
+                out[:, start : start + basis.size] = 0
+            start += basis.size
+        return out
+
+    def bands(self, at: Points) -> tuple[Array, Array]:
+        """The stacked starts and values of all bands, cut or padded to the width of the loops."""
+        pieces = []
+        for basis, _, raw in self.banded:
+            if basis.term in at.terms:
+                band = basis.rows(at)
+                assert isinstance(band, Band)
+                cuts = range(0, band.values.shape[1], BAND)
+                pieces += [(band.starts, raw.start + k, band.values[:, k : k + BAND]) for k in cuts]
+        starts = np.empty((len(pieces), len(at)), np.int32)
+        values = np.empty((len(pieces), len(at), BAND))
+        for k, (own, first, entries) in enumerate(pieces):
+            np.add(own, first, out=starts[k])
+            values[k, :, : entries.shape[1]], values[k, :, entries.shape[1] :] = entries, 0
+        return starts, values
+
+    def to_raw(self, coefficients: Array) -> Array:
+        out = np.zeros((self.raw_size, coefficients.shape[1]))
+        for basis, span, raw in self.banded:
+            own = coefficients[span]
+            out[raw] = own if basis.transform is None else basis.transform @ own
+        return out
+
+    def from_raw(self, sums: Array) -> Array:
+        """The transpose of `to_raw`, with a row for each of the `banded_columns`."""
+        parts = (
+            sums[raw] if basis.transform is None else basis.transform.T @ sums[raw]
+            for basis, _, raw in self.banded
+        )
+        return np.vstack([sums[:0], *parts])
+
+    @cached_property
+    def plain(self) -> list[tuple[Basis, slice]]:
+        return [
+            (b, span) for b, span in zip(self.bases, self.spans, strict=True) if not b.band_size
+        ]
+
+    @cached_property
+    def banded(self) -> list[tuple[Basis, slice, slice]]:
+        """Each banded block, its columns and its raw coordinates."""
+        own = [(b, span) for b, span in zip(self.bases, self.spans, strict=True) if b.band_size]
+        raw = spans([basis.band_size for basis, _ in own])
+        return [(*pair, span) for pair, span in zip(own, raw, strict=True)]
+
+    @cached_property
+    def raw_size(self) -> int:
+        return sum(basis.band_size for basis in self.bases) + BAND  # padding may reach past the end
+
+    @cached_property
+    def plain_columns(self) -> Array:
+        return np.flatnonzero(~self._is_banded)
+
+    @cached_property
+    def banded_columns(self) -> Array:
+        return np.flatnonzero(self._is_banded)
+
+    @property
+    def _is_banded(self) -> Array:
+        kinds = np.array([basis.band_size > 0 for basis in self.bases], bool)
+        return np.repeat(kinds, np.array([basis.size for basis in self.bases], int))
+
+
+def _rows(basis: Basis, at: Points, readout: bool) -> Matrix:
+    return basis.readout(at) if readout else basis.rows(at)
+
+
+def _sparse_bands(starts: Array, values: Array, size: int) -> Matrix:
+    count, rows = starts.shape
+    columns = starts.T[:, :, None] + np.arange(BAND)
+    entries = values.transpose(1, 0, 2).ravel(), columns.ravel(), np.arange(rows + 1) * count * BAND
+    return sparse.csr_array(entries, (rows, size))
+
+
+def _add_sparse(out: Array, matrix: Matrix) -> None:
+    entries = matrix.tocoo()
+    out[entries.row, entries.col] += entries.data

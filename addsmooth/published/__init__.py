@@ -1,0 +1,1 @@
+"""The estimators of the papers, as published, with their searches for bandwidths."""

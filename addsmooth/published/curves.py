@@ -1,0 +1,129 @@
+"""Curves and linear terms as columns, and the simple additive fit that starts every search."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+
+import numpy as np
+
+from addsmooth.criteria import descend
+from addsmooth.fit import partial_residuals, term_values
+from addsmooth.problem import Chosen, Problem
+from addsmooth.projection import Blocks, Columns, Component, Moments, project
+from addsmooth.projection.bases import Basis
+from addsmooth.projection.columns import backfitting
+from addsmooth.projection.lines import BlendedLines
+from addsmooth.projection.points import Array, Points, Sample
+from addsmooth.published.bandwidths import strongest_first
+from addsmooth.published.full import LocalPolynomial
+from addsmooth.terms import INTERCEPT, SmoothTerm
+from addsmooth.terms.curves import Curve, curves_of
+from addsmooth.terms.term import Site
+
+PILOT_CELLS = 24
+STIFFER = 2.5  # the ratio between neighbouring stiffnesses of a pilot's curve
+Block = tuple[Basis, Array | float]  # with its penalty
+
+
+def columns_of(problem: Problem, smooth: Sequence[Block]) -> Columns:
+    """The linear terms, and then these blocks. Bases come from the user's weights."""
+    sample = problem.unweighted.sample
+    site = Site(sample, sample, len(sample), 1, any(t.label == INTERCEPT for t in problem.terms))
+    linear = [(p.basis, 0.0) for term in problem.terms if term.linear for p in term.parts(site)]
+    blocks = [*linear, *smooth]
+    penalty = np.concatenate([np.broadcast_to(own, basis.size) for basis, own in blocks])
+    return Columns(Blocks(tuple(basis for basis, _ in blocks)), penalty).identified(sample)
+
+
+def blocks_at(problem: Problem, curve: Curve, h: float, nodes_per_h: float) -> list[Block]:
+    """Smooth backfitting at a bandwidth: as published, or with `nodes_per_h` 0, blended."""
+    return [
+        (p.basis, p.penalty) for p in curve.given_parts(problem.unweighted.sample, h, nodes_per_h)
+    ]
+
+
+def pilot_blocks(problem: Problem) -> dict[Curve, tuple[Block, float]]:
+    """Blended curves, each as stiff as the criterion likes, with their equivalent bandwidths.
+
+    Multiplying a curve's penalty by s acts like multiplying its bandwidth by s^(1/4).
+    """
+    curves, sample = curves_of(problem.terms), problem.unweighted.sample
+    cells = int(
+        np.clip(len(problem) // (3 * len(curves)), 3, PILOT_CELLS * (1 + (len(curves) < 3)))
+    )
+    axes = [problem.axis(curve.term, curve.covariate) for curve in curves]
+    blocks = [
+        backfitting(
+            Component(c.term.label, c.covariate, BlendedLines.on(axis, cells), c.by(sample)),
+            sample,
+            cells,
+        )
+        for c, axis in zip(curves, axes, strict=True)
+    ]
+    columns = columns_of(problem, blocks)
+    moments, sizes = (
+        Moments.of(columns.blocks, problem.sample, problem.y),
+        [b.size for b, _ in blocks],
+    )
+
+    @cache
+    def score(steps: tuple[int, ...]) -> float:
+        factors = np.repeat(
+            [1.0, *(STIFFER ** np.array(steps))], [columns.blocks.size - sum(sizes), *sizes]
+        )
+        solution = project(columns.scaled(factors), moments)
+        rss = solution.misfit - solution.columns.roughness(solution.coefficients)
+        return problem.criterion.from_sums(max(rss, 0), solution.shares.sum(), len(problem))
+
+    def moves(j: int, steps: tuple[int, ...]) -> list[tuple[int, ...]]:
+        near = (steps[j] + step for step in (2, -2, 1, -1))
+        return [(*steps[:j], to, *steps[j + 1 :]) for to in near if -2 <= to <= 24]
+
+    start = min(
+        [(step,) * len(curves) for step in (24, 12, 9, 6, 3, 0)],
+        key=lambda steps: round(score(steps), 3),
+    )
+    best = descend(
+        score, start, [partial(moves, j) for j in strongest_first(problem, curves)], 0.05
+    )
+    return {
+        curve: ((basis, STIFFER**step * penalty), axis.half_width(cells / STIFFER ** (step / 4)))
+        for curve, (basis, penalty), axis, step in zip(curves, blocks, axes, best, strict=True)
+    }
+
+
+def pilot_values(problem: Problem) -> dict[str, Array]:
+    """Each term of the pilot, at the data."""
+    columns = columns_of(
+        problem,
+        [block for block, _ in problem.remember("pilot", lambda: pilot_blocks(problem)).values()],
+    )
+    return term_values(project(columns, problem.sample), problem.y)
+
+
+def curve_bandwidth(problem: Problem, curve: Curve, values: Mapping[str, Array]) -> float:
+    """The bandwidth for one curve, from a one-dimensional fit to its partial residuals."""
+    if curve.given:
+        return curve.given
+    term, label = curve.term, curve.term.label
+    residuals, by = partial_residuals(problem.y, values, label), curve.multiplier(problem.sample)
+    rows = np.flatnonzero(by)
+    x = curve.x(problem.sample)[rows, None]
+    if len(rows) < 5 or np.ptp(x) == 0:
+        return np.inf
+    sample = Sample.of(Points({label: x}), (problem.sample.weights * by**2)[rows])
+    alone = SmoothTerm(label, "ll", term.covariates, kernel=term.kernel)
+    single = Problem((alone,), sample, residuals[rows] / by[rows], problem.criterion)
+    return float(LocalPolynomial(term.degree).tune(single)["h"][0])
+
+
+def curve_bandwidths(problem: Problem, curves: Sequence[Curve]) -> list[float]:
+    values = pilot_values(problem) if any(curve.given is None for curve in curves) else {}
+    return [curve_bandwidth(problem, curve, values) for curve in curves]
+
+
+def bandwidth_rows(problem: Problem, h: Sequence[float]) -> Chosen:
+    return {
+        curve.key: {"h": value} for curve, value in zip(curves_of(problem.terms), h, strict=True)
+    }

@@ -1,0 +1,105 @@
+"""Tables and notes as text, HTML or LaTeX, in which users' names and levels stay text."""
+
+from __future__ import annotations
+
+import html
+import textwrap
+from dataclasses import dataclass
+
+import numpy as np
+from statsmodels.iolib import summary
+from statsmodels.iolib.table import SimpleTable
+
+TITLE, WIDTH = "Smooth Regression Results", 78
+_LATEX = str.maketrans(
+    {char: f"\\{char}" for char in "&%$#_{}"}
+    | {"~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\\": r"\textbackslash{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
+    | {"`": r"\textasciigrave{}", "*": "{*}", "\n": " "}
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    """`align` has an "l" or "r" for each column."""
+
+    header: list[str] | None
+    rows: list[list[str]]
+    align: str
+
+    @property
+    def lines(self) -> list[list[str]]:
+        return [self.header, *self.rows] if self.header else self.rows
+
+    @property
+    def widths(self) -> list[int]:
+        return [max(map(len, column)) for column in zip(*self.lines, strict=True)]
+
+    def as_text(self, width: int) -> str:
+        gaps = np.diff(np.linspace(0, width - sum(self.widths), len(self.align)).round(), prepend=0)
+        if not self.header:  # two blocks of names and values
+            gaps = np.array([0, (gaps.sum() - 3) // 2, 3, (gaps.sum() - 2) // 2])
+        lines = [
+            "".join(
+                " " * int(gap) + (cell.ljust(size) if side == "l" else cell.rjust(size))
+                for cell, size, side, gap in zip(line, self.widths, self.align, gaps, strict=True)
+            ).rstrip()
+            for line in self.lines
+        ]
+        return "\n".join([lines[0], "-" * width, *lines[1:]] if self.header else lines)
+
+    def as_html(self) -> str:
+        def row(cells: list[str], tag: str) -> str:
+            sides = ("left" if side == "l" else "right" for side in self.align)
+            pairs = zip(cells, sides, strict=True)
+            return "".join(
+                f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
+                for cell, side in pairs
+            )
+
+        rows = [row(self.header, "th")] if self.header else []
+        rows += [row(cells, "td") for cells in self.rows]
+        return (
+            '<table class="simpletable">\n'
+            + "".join(f"<tr>{cells}</tr>\n" for cells in rows)
+            + "</table>"
+        )
+
+    def as_latex(self) -> str:
+        lines = [
+            " & ".join(cell.translate(_LATEX) for cell in line) + r" \\" for line in self.lines
+        ]
+        body = [lines[0], r"\hline", *lines[1:]] if self.header else lines
+        return "\n".join(
+            [rf"\begin{{tabular}}{{{self.align}}}", r"\hline", *body, r"\hline", r"\end{tabular}"]
+        )
+
+
+class Summary(summary.Summary):
+    """statsmodels' summary, rendered so that users' names and levels stay text."""
+
+    def __init__(self, formula: str, parts: list[Table], notes: list[str]) -> None:
+        super().__init__()
+        self.formula, self.parts, self.notes = formula, parts, notes
+        self.tables = [SimpleTable(part.rows, part.header) for part in parts]
+
+    def as_text(self) -> str:
+        width = max(WIDTH, *(sum(part.widths) + 2 * len(part.align) - 2 for part in self.parts))
+        blocks = [
+            TITLE.center(width).rstrip(),
+            textwrap.fill(self.formula, width, subsequent_indent="    "),
+        ]
+        blocks += [part.as_text(width) for part in self.parts]
+        notes = [textwrap.fill(note, width, break_on_hyphens=False) for note in self.notes]
+        return f"\n{'=' * width}\n".join([*blocks, "\n".join(notes)]).rstrip()
+
+    def as_html(self) -> str:
+        head = f"<p><b>{TITLE}</b><br><code>{html.escape(self.formula)}</code></p>"
+        notes = [f"<p>{html.escape(note)}</p>" for note in self.notes]
+        return "\n".join([head, *(part.as_html() for part in self.parts), *notes])
+
+    def as_latex(self) -> str:
+        head = [rf"\textbf{{{TITLE}}}", rf"\texttt{{{self.formula.translate(_LATEX)}}}"]
+        body = "\n\n\\medskip\n".join([*head, *(part.as_latex() for part in self.parts)])
+        notes = [note.translate(_LATEX) for note in self.notes]
+        return "\n\n".join([f"\\begin{{center}}\n{body}\n\\end{{center}}", *notes])

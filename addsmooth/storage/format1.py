@@ -1,0 +1,435 @@
+"""The upgrade from format 1, which stored a tuning and left the bases to be made again.
+
+Its constants and its three kinds of object are spelled out here, and nowhere else.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from addsmooth.errors import check_choice
+from addsmooth.families.choice import FAMILIES
+from addsmooth.families.family import Family
+from addsmooth.families.quantile import Quantile
+from addsmooth.fit import Centred, Fit
+from addsmooth.fitting.dispatch import Options, estimator_for
+from addsmooth.fitting.quantiles import local_step
+from addsmooth.inference.robust import CovarianceChoice
+from addsmooth.pipeline import base_problem
+from addsmooth.problem import Chosen, Problem, Tuning
+from addsmooth.projection import Blocks, Columns, Component, Moments, Points, Tiled
+from addsmooth.projection.axis import Axis
+from addsmooth.projection.bases import Basis, By, Constant
+from addsmooth.projection.columns import backfitting
+from addsmooth.projection.groups import Grouped, Members
+from addsmooth.projection.lattice import Lattice
+from addsmooth.projection.lines import BlendedLines
+from addsmooth.projection.points import Array
+from addsmooth.published.curves import Block, blocks_at, columns_of
+from addsmooth.published.joined import alone, rest
+from addsmooth.storage.codec import Reader, link_named
+from addsmooth.storage.contents import Functions, State, observations_of
+from addsmooth.terms import INTERCEPT, Term
+from addsmooth.terms.curves import Curve, curves_of, even_axis
+from addsmooth.tuning.selection import Selection
+
+RANK_SHARE, GRACE = 0.7, 0.1
+WINDOW_CELLS = (0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 26, 32, 40, 50, 64)
+LOCAL_CELLS = (0, 0, 2, 3, 5, 8, 12, 18)  # absent, a line, and curves
+GATE_CELLS = {1: 8, 2: 6, 3: 4, 4: 3}
+SHRINK, SHRINK_STEP, SLOPE_SHARE = 0.3, 4.0, 0.5
+STIFFEST = 1e4  # a column with a larger penalty was left out
+FOREIGN = 1e30  # the penalty that keeps one lattice's windows off another's columns
+
+
+@dataclass(frozen=True, eq=False)
+class PairProduct(Basis):
+    """The product of two covariates' positions."""
+
+    term: str
+    axes: Mapping[int, Axis]
+    scale: float
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    def rows(self, at: Points) -> Array:
+        first, second = (axis(at.terms[self.term][:, j]) - 0.5 for j, axis in self.axes.items())
+        return (self.scale * first * second)[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class GatedLattices(Grouped):
+    """Lattices that share each row by a gate: `shares` at the nodes of a lattice of `regions`.
+
+    Where rows were pooled, they were fitted at the `centroids` of cells on the `pooled` axes.
+    """
+
+    term: str
+    tilings: tuple[Tiled, ...]
+    regions: Lattice | None
+    shares: Array
+    pooled: Mapping[int, Axis]
+    bins: int = 0
+    centroids: Array | None = None
+
+    @property
+    def count(self) -> int:
+        return sum(tiling.count for tiling in self.tilings)
+
+    @property
+    def order(self) -> int:
+        return sum(tiling.order for tiling in self.tilings)
+
+    @property
+    def overlap(self) -> int:  # type: ignore[override]
+        return sum(tiling.overlap for tiling in self.tilings)
+
+    def gate(self, x: Array) -> Array:
+        if self.regions is None:
+            return np.ones((len(x), len(self.tilings)))
+        return Members(*self.regions.rows(x), np.ones((len(x), 1)), self.regions.size).spread(
+            self.shares
+        )
+
+    def cells(self, x: Array) -> Array:
+        index = [
+            (axis(x[:, j]) * self.bins + 1e-4).astype(np.intp) for j, axis in self.pooled.items()
+        ]
+        return np.asarray(np.ravel_multi_index(index, (self.bins,) * len(index), mode="clip"))
+
+    def members(self, at: Points, readout: bool = True) -> Members:
+        x = at.terms[self.term]
+        if self.centroids is not None and not readout:
+            x = self.centroids[self.cells(x)]
+        each = [tiling.members(Points({self.term: x})) for tiling in self.tilings]
+        firsts = np.cumsum([0, *(tiling.count for tiling in self.tilings[:-1])]).astype(np.int32)
+        groups = np.hstack([own.groups + first for own, first in zip(each, firsts, strict=True)])
+        shares = np.hstack(
+            [own.shares * share[:, None] for own, share in zip(each, self.gate(x).T, strict=True)]
+        )
+        return Members(groups, shares, np.hstack([own.columns for own in each]), self.count)
+
+
+@dataclass(frozen=True, eq=False)
+class GatedReading:
+    """In place of a `Reading`. `log_reaches` are those of the additive fit and then of each lattice."""
+
+    chosen: Chosen
+    lattices: GatedLattices | None = None
+    log_reaches: Array | None = None
+
+    def additivity(self, at: Points) -> tuple[Array, Array]:
+        assert self.log_reaches is not None
+        shares = (
+            self.lattices.gate(at.terms[self.lattices.term])
+            if self.lattices
+            else np.zeros((len(at), 0))
+        )
+        logs = self.log_reaches
+        return 2 * np.exp(logs[0] + shares @ (logs[1:] - logs[0])), np.ones(len(at))
+
+
+TYPES = (PairProduct, GatedLattices, GatedReading)
+
+
+def upgraded(header: Mapping[str, Any], read: Reader, functions: Functions, trusted: bool) -> State:
+    """The state of format 2 that gives the same fit."""
+    arrays, family, options = read.arrays, _family(header), Options(**header["options"])
+    request = {key: header[key] for key in ("formula", "dot", "constants", "numpy", "term_options")}
+    request |= {"as_in_r": False, "own_functions": ["factor", "offset"], "noise": None}
+    request |= {
+        "weighted": bool(np.any(arrays["weights"] != 1)),
+        "arguments": header["named"] | {"variance": "constant", "serial": False},
+    }
+    state: State = {
+        **request,
+        "columns": {
+            name: read.column(_renamed(entry)) for name, entry in header["columns"].items()
+        },
+        "index": {
+            "levels": [read.column(_renamed(e)) for e in header["index"]],
+            "names": header["index_names"],
+        },
+        "weights": arrays["weights"],
+        "offset": arrays["offset"],
+        "dropped": 0,
+        "options": options,
+        "family": family,
+        "choice": CovarianceChoice(header["cov_type"], arrays.get("groups")),
+        "known": None,
+    }
+    rows = observations_of(state, functions, trusted)
+    z, weights = (
+        arrays["working"] if "working" in arrays else (rows.response.y - rows.response.offset, None)
+    )
+    centred = Centred.of(base_problem(rows, options), z, weights, family.known_scale)
+    problem = centred.problem
+    tuning = _tuning(problem, options, header["tuning"])
+    fit = Fit.of(estimator_for(problem.terms, options, mixed="penalty" in tuning), centred, tuning)
+    if isinstance(family, Quantile) and "pilot" in tuning:
+        fit = local_step(fit, rows.response.y - rows.response.offset, family.tau)
+    return state | {
+        "tuning": tuning,
+        "moments": fit.smoother.solution.moments if fit.selection else None,  # type: ignore[attr-defined]
+        "fit": {
+            "coefficients": fit.coefficients,
+            "shift": fit.shift,
+            "precision": fit.precision,
+            "status": header["status"],
+        },
+        "working": {"y": problem.y, "weights": problem.sample.weights, "series": None},
+    }
+
+
+def _renamed(entry: Mapping[str, Any]) -> dict[str, Any]:
+    if "values" in entry:
+        return {"labels": entry["values"]}
+    return {**entry, "levels": _renamed(entry["levels"])} if "levels" in entry else dict(entry)
+
+
+def _family(header: Mapping[str, Any]) -> Family:
+    if header["quantile"] is not None:
+        return Quantile(tau=header["quantile"])
+    if not (saved := header["family"]):
+        return Family()
+    check_choice("family", saved["name"].lower(), FAMILIES)
+    link = saved["link"]
+    link = (
+        None
+        if link == "Identity"
+        else link_named(link, saved["power"])
+        if isinstance(link, str)
+        else link
+    )
+    return FAMILIES[saved["name"].lower()][0](link)
+
+
+def _tuning(problem: Problem, options: Options, old: Tuning) -> Tuning:
+    if "pilot" in old:
+        return old | {"pilot": _tuning(problem, options, old["pilot"])}
+    if "curves" in old and options.classic and not problem.parametric:
+        return {
+            "h": [
+                _entries(old["curves"])[curve.key]["width"]["h"]
+                for curve in curves_of(problem.terms)
+            ]
+        }
+    if "curves" in old and old.get("penalty", np.inf) == np.inf:
+        return _default(problem, old)
+    if "others" not in old:
+        return old
+    others = rest(problem)
+    widths = list(_bandwidths(others, old["others"]).values())
+    joined = {
+        "others": _columns(others, old["others"]) if problem.others else None,
+        "others_h": widths,
+    }
+    if "curves" not in old:
+        return old | joined
+    return _default(alone(problem), old) | joined | {"h": old["h"], "penalty": old["penalty"]}
+
+
+def _default(problem: Problem, old: Tuning) -> Tuning:
+    columns, term = _columns(problem, old["curves"]), problem.multivariate
+    widths = _bandwidths(problem, old["curves"])
+    readings = {
+        t.label: GatedReading({c.key: {"h": widths[c]} for c in curves_of((t,))})
+        for t in problem.terms
+        if t.smooth
+    }
+    if term:
+        lattices, penalty = (
+            _lattices(problem, term, old["windows"])
+            if old["windows"]
+            else (None, columns.group_penalty)
+        )
+        columns = replace(
+            columns, blocks=Blocks(columns.blocks.bases, lattices), group_penalty=penalty
+        )
+        readings[term.label] = _reading(
+            problem, term, old, [widths[c] for c in curves_of((term,))], lattices
+        )
+    doubt = (old.get("inflation", 1.0) - 1) * np.where(columns.penalty < np.inf, columns.penalty, 0)
+    return {"selection": Selection(columns, doubt=doubt), "readings": readings}
+
+
+def _columns(problem: Problem, saved: list[Tuning]) -> Columns:
+    """Linear terms, products and curves. A curve's penalty was (stiffness · roughness)^power."""
+    smooth = [term for term in problem.terms if term.smooth]
+    blocks: list[Block] = []
+    if smooth and all(term.label != INTERCEPT for term in problem.terms):
+        blocks.append((Constant(curves_of(problem.terms)[0].term.label), 0.0))
+    for entry in (entry for entry in saved if "pair" in entry and problem.multivariate):
+        axes = {j: _axis(problem, problem.term, j) for j in entry["pair"]}
+        product = PairProduct(problem.term.label, axes, 12 / np.sqrt(len(problem)))
+        blocks.append((product, entry["stiffness"] ** entry["power"]))
+    selected = []
+    for curve in curves_of(problem.terms):
+        entry = _entries(saved)[curve.key]
+        own = _curve(problem, curve, **entry["width"])
+        blocks += [
+            (basis, (entry["stiffness"] * np.asarray(roughness)) ** entry["power"])
+            for basis, roughness in own
+        ]
+        selected += [len(blocks) - 1] * (entry["width"]["h"] is None)
+    columns = columns_of(problem, blocks)
+    spans = columns.blocks.spans[len(columns.blocks.spans) - len(blocks) :]
+    for k in selected:  # each kept its smoothest columns in any case
+        rank = np.sum(columns.penalty[spans[k - 1]] < np.inf) + np.arange(
+            spans[k].stop - spans[k].start
+        )
+        stiff = (columns.penalty[spans[k]] >= STIFFEST) & (rank >= np.log(STIFFEST))
+        columns = columns.without(spans[k].start + np.flatnonzero(stiff))
+    return columns
+
+
+def _curve(
+    problem: Problem, curve: Curve, cells: int, h: float | None, nodes_per_h: float
+) -> list[Block]:
+    if h is not None and (h == np.inf or nodes_per_h):
+        return blocks_at(problem, curve, h, nodes_per_h)
+    sample, term = problem.unweighted.sample, curve.term
+    axis, count = (
+        (_axis(problem, term, curve.covariate), cells)
+        if h is None
+        else even_axis(curve.x(sample), h, 2, term)
+    )
+    lines = Component(
+        term.label,
+        curve.covariate,
+        BlendedLines.on(axis, count),
+        By(curve.level) if term.by else None,
+    )
+    whole, roughness = backfitting(lines, sample, cells + 2 if cells else None)
+    assert isinstance(whole, Component) and whole.directions is not None
+    bends = roughness > 0
+    straight = replace(whole, directions=whole.directions[:, ~bends])
+    return [
+        (straight, 0.0),
+        (replace(whole, directions=whole.directions[:, bends], tempered=True), roughness[bends]),
+    ]
+
+
+def _axis(problem: Problem, term: Term, covariate: int) -> Axis:
+    x = problem.x(term)[:, covariate]
+    ordered = np.sort(x)
+    (least, most), span = ordered[[0, -1]], np.ptp(x)
+    below = np.searchsorted(ordered, [least + 0.2001 * span, most - 0.2001 * span]) / len(x)
+    first, last = np.clip(20 * np.array([below[0], 1 - below[1]]) - 1, 0, 1)
+    return replace(
+        Axis.ranked(x, RANK_SHARE),
+        fences=(least - GRACE * span, most + GRACE * span),
+        trust=(first, last),
+    )
+
+
+def _tiling(problem: Problem, term: Term, windows: list[int], local: list[int]) -> Tiled:
+    x, straight, curved = problem.x(term), {}, {}
+    axes = {
+        j: even_axis(x[:, j], term.window[j], 1, term)
+        if term.window
+        else (_axis(problem, term, j), WINDOW_CELLS[step])
+        for j, step in enumerate(windows)
+        if step
+    }
+    for j in (j for j, step in enumerate(local) if step or windows[j]):
+        if term.local_h and term.local_h[j] < np.inf:
+            curved[j] = BlendedLines.on(*even_axis(x[:, j], term.local_h[j], 2, term))
+        elif term.local_h or local[j] == 1:
+            straight[j] = _axis(problem, term, j)
+        elif local[j]:
+            curved[j] = BlendedLines.on(_axis(problem, term, j), LOCAL_CELLS[local[j]])
+    return Tiled(term.label, Lattice(axes), straight, curved)
+
+
+def _lattices(problem: Problem, term: Term, saved: Tuning) -> tuple[GatedLattices, Array]:
+    """And each window's penalty."""
+    tilings = tuple(
+        _tiling(problem, term, windows, local) for windows, local, _ in saved["layouts"]
+    )
+    gate, (pooled, bins) = saved["gate"] or {"covariates": [], "shares": []}, saved["pool"]
+    regions = {
+        j: (_axis(problem, term, j), GATE_CELLS[len(gate["covariates"])])
+        for j in gate["covariates"]
+    }
+    axes = {j: _axis(problem, term, j) for j in pooled}
+    lattices = GatedLattices(
+        term.label,
+        tilings,
+        Lattice(regions) if regions else None,
+        np.array(gate["shares"]),
+        axes,
+        bins,
+    )
+    x, w = problem.x(term), problem.sample.weights
+    if bins:
+        cells, size = lattices.cells(x), bins ** len(pooled)
+        sums = np.column_stack([np.bincount(cells, w * column, size) for column in (x - x[0]).T])
+        lattices = replace(
+            lattices,
+            centroids=x[0] + sums / np.maximum(np.bincount(cells, w, size), 1e-300)[:, None],
+        )
+    grams, penalties, group, column = Moments.of(Blocks((), lattices), problem.sample).own, [], 0, 0
+    for tiling, (*_, shrink) in zip(tilings, saved["layouts"], strict=True):
+        rows, own = (
+            slice(group, group := group + tiling.count),
+            slice(column, column := column + tiling.order),
+        )
+        gram = grams[rows, own, own]
+        pull = SHRINK * SHRINK_STEP**shrink * max(gram[:, 0, 0].sum() / w.sum(), 1e-3)
+        penalties.append(np.tile(FOREIGN * np.eye(lattices.order), (tiling.count, 1, 1)))
+        penalties[-1][:, own, own] = tiling.disagreement(gram) + pull * tiling.ridge(SLOPE_SHARE)
+    return lattices, np.concatenate(penalties)
+
+
+def _reading(
+    problem: Problem, term: Term, old: Tuning, h: list[float], lattices: GatedLattices | None
+) -> GatedReading:
+    """A product counted as a window of half its covariates' ranges."""
+    ranges, layouts = np.ptp(problem.x(term), axis=0), old["windows"]["layouts"] if lattices else []
+    windows, local = np.full((1 + len(layouts), len(h)), np.inf), list(h)
+    for row, (steps, inner, _) in zip(windows[1:], layouts, strict=True):
+        for j, step in enumerate(steps):
+            axis = _axis(problem, term, j)
+            row[j] = term.window[j] if term.window else axis.half_width(WINDOW_CELLS[step])
+            if steps is layouts[0][0] and (step or inner[j]):
+                local[j] = (
+                    term.local_h[j] if term.local_h else axis.half_width(LOCAL_CELLS[inner[j]])
+                )
+    paired = [j for entry in old["curves"] for j in entry.get("pair", ())]
+    windows[:, paired] = np.minimum(windows[:, paired], ranges[paired] / 2)
+    chosen = {}
+    for j, name in enumerate(term.covariates):
+        mixing = (
+            {"h": old["h"][j] if old["h"] else np.nan, "penalty": old["penalty"]}
+            if "penalty" in old
+            else {}
+        )
+        chosen[term.label, name] = {
+            "window": windows[bool(layouts) * 1, j],
+            "local_h": local[j],
+            "additive_h": h[j],
+            **mixing,
+        }
+    return GatedReading(chosen, lattices, np.log(np.minimum(windows / ranges, 1)).mean(axis=1))
+
+
+def _bandwidths(problem: Problem, saved: list[Tuning]) -> dict[Curve, float]:
+    found = {}
+    for curve in curves_of(problem.terms):
+        entry = _entries(saved)[curve.key]
+        cells = entry["width"]["cells"] / entry["stiffness"] ** 0.25
+        found[curve] = entry["width"]["h"] or _axis(
+            problem, curve.term, curve.covariate
+        ).half_width(cells if cells > 0.3 else 0)
+    return found
+
+
+def _entries(saved: list[Tuning]) -> dict[tuple[str, str], Tuning]:
+    return {(entry["term"], entry["curve"]): entry for entry in saved if "curve" in entry}

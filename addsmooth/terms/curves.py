@@ -1,0 +1,206 @@
+"""Curves: the additive parts of a smooth term, and more nodes where the residuals ask for them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import fft
+
+from addsmooth import limits
+from addsmooth.K import K
+from addsmooth.projection.axis import Axis
+from addsmooth.projection.bases import By, Constant, Linear
+from addsmooth.projection.columns import backfitting
+from addsmooth.projection.components import Component
+from addsmooth.projection.directions import Bends, Contrasts, Directions, Waves
+from addsmooth.projection.kernels import KERNELS, Kernel
+from addsmooth.projection.lines import BlendedLines, GridLines, Lines
+from addsmooth.projection.points import Array, Sample
+from addsmooth.projection.products import Product
+from addsmooth.terms.axes import default_axis
+from addsmooth.terms.parts import Part, Proposal
+from addsmooth.terms.priors import spectrum
+from addsmooth.terms.term import Progress, Site, Term
+
+MOST_CELLS = 256
+ALL_CELLS = 600  # of a formula's curves together, at the start
+USED_UP = 0.6  # the share of its directions that a curve may spend before it gets more nodes
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One smooth component: a covariate of a term, within one level of a factor `by`."""
+
+    term: Term
+    covariate: int
+    level: int | None = None
+
+    @property
+    def given(self) -> float | None:
+        """The bandwidth that the formula gives."""
+        widths = self.term.local_h if self.term.multivariate else self.term.h
+        return widths and widths[self.covariate]  # type: ignore[return-value]
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """Its row in the tuning table."""
+        name = self.term.covariates[self.covariate]
+        if self.level is not None and self.term.levels:
+            name += f"[{self.term.levels[self.level]}]"
+        return self.term.label, name
+
+    def x(self, sample: Sample) -> Array:
+        return sample.points.terms[self.term.label][:, self.covariate]
+
+    def by(self, sample: Sample) -> By | None:
+        """A numeric multiplier is scaled to unit size, so that priors do not depend on its unit."""
+        if self.level is not None or not self.term.by:
+            return None if self.level is None else By(self.level)
+        values = sample.points.terms[self.term.label][:, -1]
+        return By(unit=float(np.sqrt(np.mean(values**2))))
+
+    def multiplier(self, sample: Sample) -> Array:
+        by = self.by(sample)
+        return by(sample.points.terms[self.term.label]) if by else np.ones(len(sample))
+
+    def straight_parts(self, sample: Sample, sloped: bool = True) -> list[Part]:
+        """What is never penalised: the line, and with a multiplier also a constant."""
+        label, by, parts = self.term.label, self.by(sample), []
+        if by and not self.covariate:
+            parts.append(Part((label, self.level), Constant(label, by), "level", (), self.level))
+        if sloped:
+            x = self.x(sample)[:, None]
+            line = replace(Linear.of(label, x, sample.weights, first=self.covariate), by=by)
+            parts.append(Part((*self.key, "line"), line, "line", (self.covariate,), self.level))
+        return parts
+
+    def given_parts(self, sample: Sample, h: float, nodes_per_h: float = 0) -> list[Part]:
+        """Smooth backfitting at a bandwidth: blended, or with `nodes_per_h` the textbook curve."""
+        term, x = self.term, self.x(sample)
+        if h == np.inf:
+            return self.straight_parts(sample, sloped=term.degree > 0)
+        if nodes_per_h:
+            lines: Lines = GridLines.over(
+                x, h, kernel_of(term), term.degree, nodes_per_h, term.bounds
+            )
+        else:
+            lines = BlendedLines.on(*even_axis(x, h, 2, term))
+        by = By(self.level) if term.by and nodes_per_h else self.by(sample)
+        basis, penalty = backfitting(Component(term.label, self.covariate, lines, by), sample)
+        return [Part(self.key, basis, "curve", (self.covariate,), self.level, penalty=penalty)]
+
+    def selected_part(
+        self,
+        directions: Directions,
+        by: By | None,
+        level: float | None = None,
+        reach: float | None = None,
+    ) -> Part:
+        """The penalised directions, with a prior whose parameters REML chooses."""
+        label, frequencies = self.term.label, directions.frequencies[:, None]
+        basis: Component | Product
+        if isinstance(directions, Bends):
+            # Far outliers set the overall line, so then the other rows get a line of their own.
+            skip = int(not directions.lines.axis.outliers)
+            bends, frequencies = directions.directions[:, skip:], frequencies[skip:]
+            basis, first = Component(label, self.covariate, directions.lines, by, bends, True), 0
+        else:
+            basis, first = (
+                Product(label, (directions,), np.arange(directions.size)[:, None], by),
+                12,
+            )
+        prior = spectrum(self.key, [(label, self.covariate)], frequencies, level, reach)
+        most = (self.term.max_df or np.inf) - isinstance(directions, Bends)
+        return Part(
+            self.key, basis, "curve", (self.covariate,), self.level, prior, 0.0, first, most
+        )
+
+    def finer(
+        self, part: Part, directions: Directions, sums: Array, progress: Progress
+    ) -> list[Proposal]:
+        """More nodes if the curve uses its own up, or if the residuals show finer waves."""
+        assert part.prior is not None
+        room, by = _room(progress.site), self.by(progress.site.sample) if self.term.by else None
+        edf, level, reach = progress.edf[part.name], None, None
+        have = len(part.prior.frequencies) if isinstance(directions, Bends) else 2 * max(edf, 4)
+        if waves := _missed_waves(sums, int(have), room, progress):
+            cells, level, reach = min(2 * waves[0], room), waves[1], np.log(waves[0])
+        elif edf > USED_UP * have and 1.5 * have <= room:
+            cells = min(2 * int(have), room)
+        else:
+            return []
+        if isinstance(directions, Bends):
+            directions = Bends.on(self.term.label, self.covariate, directions.lines.axis, cells)
+        return [
+            Proposal(self.selected_part(directions, by, level, reach), restart=level is not None)
+        ]
+
+
+def curves_of(terms: tuple[Term, ...]) -> list[Curve]:
+    """Curves with `by` come last, so that they give way where they overlap other terms."""
+    return [
+        Curve(term, covariate, level)
+        for term in sorted(terms, key=lambda term: term.by is not None)
+        if term.smooth
+        for level in (range(len(term.levels)) if term.levels else [None])
+        for covariate in range(len(term.covariates))
+    ]
+
+
+def directions_of(term: Term, covariate: int, site: Site) -> Directions:
+    if levels := term.levels_of(covariate):
+        return Contrasts(term.label, covariate, len(levels))
+    if term.period and term.is_cyclic(covariate):
+        return Waves(term.label, covariate, term.period[covariate], MOST_CELLS // 2)
+    curve = Curve(term, covariate)
+    # Nodes grow slowly with the rows, and a few curves can afford more of them than many.
+    ample = (
+        K.cells * site.rows ** (1 / 8) * (3 if site.curves == 1 else 1.3 if site.curves < 4 else 1)
+    )
+    cells = max(min(round(ample), site.rows // 3, max(ALL_CELLS // site.curves, 10)), 4)
+    return Bends.on(
+        term.label, covariate, default_axis(curve.x(site.sample), curve.x(site.typical)), cells
+    )
+
+
+def even_axis(x: Array, half_width: float, fewest: int, term: Term) -> tuple[Axis, int]:
+    axis, cells = Axis.even(x, half_width, fewest)
+    limits.NODES.check(cells + 1, term.label)
+    return axis, cells
+
+
+def kernel_name(term: Term) -> str:
+    return term.kernel or "epanechnikov"
+
+
+def kernel_of(term: Term) -> Kernel:
+    return KERNELS[kernel_name(term)]
+
+
+def _room(site: Site) -> int:
+    """The most cells that one curve may have."""
+    return min(MOST_CELLS, site.rows // min(3 * site.curves, 8), 2000 // site.curves)
+
+
+def _missed_waves(
+    sums: Array, have: int, room: int, progress: Progress
+) -> tuple[int, float] | None:
+    """The highest octave of frequencies in which the residuals stand out, and their log variance.
+
+    Each cell's sum is first divided by its own size, so that a few noisy rows cannot pass for waves.
+    """
+    totals, mass, squares = sums
+    if room < 1.5 * have:
+        return None
+    own = totals / np.sqrt(np.maximum(squares, progress.noise * mass) + 1e-300)
+    power = np.square(fft.dct(own, norm="ortho")) * len(own) / max(np.count_nonzero(mass), 1)
+    found, low = None, int(0.75 * have)
+    distinct = np.count_nonzero(mass)
+    while low < min(room, distinct) * 0.75:
+        high = min(2 * low, room, distinct)
+        excess = power[low:high].sum() - (high - low)
+        if excess > 5 * np.sqrt(2 * (high - low)) + 5:
+            found = high, float(np.log(excess / (high - low) / progress.rows)) + 3
+        low = high
+    return found

@@ -1,0 +1,104 @@
+"""Products: the sets of covariates that interact throughout, found from the residuals' sums."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from addsmooth.K import K
+from addsmooth.projection.bases import By
+from addsmooth.projection.directions import Contrasts, Directions
+from addsmooth.projection.points import Array
+from addsmooth.projection.products import Product
+from addsmooth.terms.parts import Part, Proposal
+from addsmooth.terms.priors import spectrum
+from addsmooth.terms.scans import Grid
+from addsmooth.terms.term import Progress
+
+# By the number of covariates in a set: how many directions of each it may use, and how many of
+# those a rough look takes in.
+DIRECTIONS = {2: 20, 3: 8, 4: 4}
+LOOKED_AT = {2: 12, 3: 4, 4: 2}
+REACHES = (-1.0, 0.3, 1.3)  # a rough look tries these: nearly a plane, gentle, and wavy
+SIZES = np.exp(np.arange(-1, 14.0))  # and these variances, in units of a coefficient's own noise
+DOUBTFUL = 4  # so many sets of each order are tried even if the rough look falls short
+
+
+def product_part(
+    factors: Sequence[Directions], level: int | None, by: By | None, *start: float
+) -> Part:
+    """`start` holds the level and the reach from which REML sets out."""
+    label, covariates = factors[0].term, tuple(factor.covariate for factor in factors)
+    most = DIRECTIONS[len(factors)]
+    shape = [f.size if isinstance(f, Contrasts) else min(f.size, most) for f in factors]
+    basis = Product(label, tuple(factors), np.indices(shape).reshape(len(shape), -1).T, by)
+    name = label, covariates, level
+    prior = spectrum(name, [(label, j) for j in covariates], basis.frequencies, *start)
+    return Part(name, basis, "product", covariates, level, prior, first=25)
+
+
+def rough_gains(grid: Grid, sums: Array, margins: Array, progress: Progress) -> Array:
+    """For each set, the best gain in -2 log-likelihood, with its level and reach.
+
+    It takes a product's columns to be independent of one another and of the fit. `margins` holds
+    each covariate's weights in a multiple of the grid's bins.
+    """
+    count, order = LOOKED_AT[grid.order], grid.order
+    shares = margins / np.maximum(margins.sum(axis=1, keepdims=True), 1e-300)
+    fine = (np.arange(shares.shape[1]) + 0.5) / shares.shape[1]
+    member = (fine * grid.bins).astype(int) == np.arange(grid.bins)[:, None]
+    tables = np.zeros((len(grid.factors), grid.bins, count))
+    for table, factor, own in zip(tables, grid.factors, shares, strict=True):
+        values = _at_middles(factor, len(fine))[:, :count]
+        mass = member @ own
+        means = member @ (own[:, None] * values) / np.maximum(mass, 1e-300)[:, None]
+        means -= mass @ means
+        table[:, : values.shape[1]] = means / np.sqrt(np.maximum(mass @ means**2, 1e-6))
+    z = sums[:, 0]
+    for j in grid.sets.T:  # each step turns the leading axis of bins into a last one of directions
+        z = z.reshape(len(z), grid.bins, -1).mT @ tables[j]
+    squares = z.reshape(len(z), -1) ** 2 / (progress.noise * max(margins[0].sum(), 1e-300))
+    kept, cost = _shrinkage(order)
+    gains = squares @ kept - (squares > 0) @ cost
+    best = gains.argmax(axis=1)
+    levels = np.log(SIZES / progress.rows)[best % len(SIZES)]
+    return np.column_stack([gains.max(axis=1), levels, np.array(REACHES)[best // len(SIZES)]])
+
+
+def product_proposals(grid: Grid, gains: Array, progress: Progress) -> list[Proposal]:
+    """Each must gain more than the log of the number of sets that were looked at."""
+    have = {
+        part.covariates
+        for part in progress.parts
+        if part.role == "product" and part.level == grid.level
+    }
+    absent = [
+        k
+        for k in np.argsort(-gains[:, 0], kind="stable")[: len(have) + 50]
+        if tuple(grid.sets[k]) not in have
+    ]
+    price = K.pprice * grid.order + np.log(max(len(grid.sets) - len(have), 1))
+    proposals = []
+    for rank, k in enumerate(absent[:15]):
+        gain, level, reach = gains[k]
+        if gain > price or (rank < DOUBTFUL and gain > 0.05 * price):
+            factors = [grid.factors[j] for j in grid.sets[k]]
+            part = product_part(factors, grid.level, grid.by, level, reach)
+            proposals.append(Proposal(part, 16 if reach < 1 else 30, price, gain))
+    return proposals
+
+
+def _at_middles(factor: Directions, bins: int) -> Array:
+    return factor.at_middles(bins, max(LOOKED_AT.values()))
+
+
+@cache
+def _shrinkage(order: int) -> tuple[Array, Array]:
+    """For each column, under each reach and size: the share of its square gained, and the cost."""
+    index = np.indices((LOOKED_AT[order],) * order).reshape(order, -1).T
+    squares = np.square(np.where(index, index + 0.5, 0)).sum(axis=1)
+    shapes = (1 + squares[:, None] / np.exp(2 * np.array(REACHES))) ** -K.decay
+    sizes = (shapes[:, :, None] * SIZES).reshape(len(index), -1)
+    return sizes / (1 + sizes), np.log1p(sizes)

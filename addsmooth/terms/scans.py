@@ -1,0 +1,57 @@
+"""Residuals summed in the cells of grids: where terms look for what a fit still lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from addsmooth.projection import loops
+from addsmooth.projection.bases import By
+from addsmooth.projection.directions import Directions
+from addsmooth.projection.points import Array, Points, accumulated, slices
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """`bins` to a side, on each of some `sets` of a term's covariates.
+
+    A cell holds Σ w·r, and if `detailed` also Σ w and Σ (w·r)², for weights w and residuals r.
+    """
+
+    factors: tuple[Directions, ...]
+    sets: Array
+    bins: int
+    level: int | None = None
+    by: By | None = None
+    detailed: bool = True
+
+    @property
+    def order(self) -> int:
+        return int(self.sets.shape[1])
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.sets), 3 if self.detailed else 1, self.bins**self.order
+
+    @property
+    def middles(self) -> Array:
+        return (np.arange(self.bins) + 0.5) / self.bins
+
+
+def sum_in_grids(
+    grids: Sequence[Grid], points: Points, scores: Array, weights: Array
+) -> list[Array]:
+    """One pass. `scores` are the weighted residuals."""
+
+    def add(rows: slice, totals: list[Array]) -> None:
+        at, plain = points.chunk(rows), np.array([scores[rows], weights[rows], scores[rows] ** 2])
+        for grid, total in zip(grids, totals, strict=True):
+            values = plain
+            if grid.by:
+                values = plain * grid.by(at.terms[grid.factors[0].term]) ** [[1], [2], [2]]
+            positions = np.array([factor.position_at(at) for factor in grid.factors])
+            loops.add_to_bins(positions, grid.sets, grid.bins, values[: total.shape[1]], total)
+
+    return accumulated(add, [grid.shape for grid in grids], slices(len(scores)))

@@ -1,0 +1,156 @@
+"""Smooth terms. s() is a curve; ladd() is curves and windows; lla() adds products."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from addsmooth.K import K
+from addsmooth.projection.directions import Bends, Directions
+from addsmooth.projection.lines import FINE_GRID
+from addsmooth.projection.points import Array
+from addsmooth.terms.curves import Curve, curves_of, directions_of
+from addsmooth.terms.parts import Part, Proposal
+from addsmooth.terms.products import product_part, product_proposals, rough_gains
+from addsmooth.terms.scans import Grid
+from addsmooth.terms.term import Progress, Site, Term
+from addsmooth.terms.windows import lattice_part, window_proposals
+
+# Bins to a side, by the number of covariates: to look for windows, and at all sets for products.
+WINDOW_BINS = {1: 512, 2: 48, 3: 24}
+PRODUCT_BINS = {3: 8, 4: 4}
+SEARCHED = {2: 4, 3: 2}  # so many of the likeliest pairs and triples are searched for windows
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothTerm(Term):
+    smooth = True
+
+    @property
+    def has_products(self) -> bool:
+        return self.kind == "lla" and self.penalty != np.inf and self.window is None
+
+    def parts(self, site: Site) -> list[Part]:
+        parts, curves = [], curves_of((self,))
+        for curve in curves:
+            if curve.given:
+                parts += curve.given_parts(site.sample, curve.given, FINE_GRID * (self.degree == 0))
+                continue
+            directions = self._directions(site)[curve.covariate]
+            rows = site.sample if self.by else site.typical
+            parts += curve.straight_parts(rows, sloped=isinstance(directions, Bends))
+            parts.append(curve.selected_part(directions, curve.by(site.sample)))
+        if (
+            self.has_products and len(self.covariates) == 2 and K.pair2
+        ):  # no search is needed to name the pair
+            factors = self._directions(site)
+            parts += [product_part(factors, c.level, c.by(site.sample)) for c in curves[::2]]
+        return parts + lattice_part(self, site.sample)
+
+    def directions(self, site: Site) -> Sequence[Directions]:
+        return self._directions(site)
+
+    def grids(self, progress: Progress) -> list[Grid]:
+        p, grids = len(self.covariates), []
+        joint = p > 1 and self.window is None
+        if self.max_df or not (joint or any(part.prior for part in progress.parts)):
+            return []
+        factors = self._directions(progress.site)
+        levels = max(factor.fewest_bins for factor in factors)
+        for curve in curves_of((self,))[::p]:
+            where = curve.level, curve.by(progress.site.sample)
+            grids.append(Grid(factors, _sets(p, 1), WINDOW_BINS[1], *where))
+            if not joint:
+                continue
+            grids.append(Grid(factors, _sets(p, 2), max(WINDOW_BINS[2], levels), *where))
+            if p > 2:
+                grids.append(Grid(factors, _sets(p, 3), PRODUCT_BINS[3], *where, detailed=False))
+                if len(triples := self._unions(progress, curve.level, 3)[: SEARCHED[3]]):
+                    grids.append(Grid(factors, triples, WINDOW_BINS[3], *where))
+            if self.has_products and len(quadruples := self._unions(progress, curve.level, 4)):
+                grids.append(Grid(factors, quadruples, PRODUCT_BINS[4], *where, detailed=False))
+        return grids
+
+    def proposals(self, progress: Progress, sums: Mapping[Grid, Array]) -> list[Proposal]:
+        proposals: list[Proposal] = []
+        for grid, own in sums.items():
+            if grid.order == 1:  # it comes first for each level
+                margins = own[:, 1]
+                proposals += self._along_curves(grid, own, progress)
+                continue
+            gains = rough_gains(grid, own, margins, progress)
+            if self.has_products and (grid.order == 2 or not grid.detailed):
+                proposals += product_proposals(grid, gains, progress)
+            if grid.detailed:
+                spent = self._spent(progress, grid.level)
+                interest = gains[:, 0] + [spent.get(tuple(own), 0) for own in grid.sets.tolist()]
+                for k in np.argsort(-interest, kind="stable")[: SEARCHED[grid.order]]:
+                    proposals += window_proposals(grid, k, own, progress, self.has_products)
+        return proposals
+
+    def _along_curves(self, grid: Grid, sums: Array, progress: Progress) -> list[Proposal]:
+        """Finer nodes, or else windows."""
+        proposals = []
+        for part in progress.parts:
+            if part.role == "curve" and part.prior and part.level == grid.level:
+                (j,) = part.covariates
+                if not self.levels_of(j):
+                    finer = Curve(self, j, grid.level).finer(
+                        part, grid.factors[j], sums[j], progress
+                    )
+                    proposals += finer or (
+                        window_proposals(
+                            grid,
+                            j,
+                            sums,
+                            progress,
+                            len(self.covariates) > 1 and self.window is None,
+                        )
+                        if K.win1
+                        else []
+                    )
+        return proposals
+
+    def _spent(self, progress: Progress, level: int | None) -> dict[tuple[int, ...], float]:
+        """The effective df of each set of covariates that interacts."""
+        spent: dict[tuple[int, ...], float] = {}
+        for part in progress.parts:
+            if len(part.covariates) > 1 and part.level == level:
+                spent[part.covariates] = spent.get(part.covariates, 0) + progress.edf[part.name]
+        return spent
+
+    def _unions(self, progress: Progress, level: int | None, order: int) -> Array:
+        """Sets that join covariates which already interact, the most promising first."""
+        spent = {own: edf for own, edf in self._spent(progress, level).items() if edf > 0.7}
+        active = (
+            {j for own in spent for j in own}
+            if len(self.covariates) > order
+            else range(len(self.covariates))
+        )
+        sets = {
+            union
+            for own in spent
+            for extra in combinations(active, max(order - len(own), 0))
+            if len(union := tuple(sorted({*own, *extra}))) == order and len(own) <= order
+        }
+
+        def inside(union: tuple[int, ...]) -> float:
+            subsets = (own for size in range(2, order + 1) for own in combinations(union, size))
+            return sum(spent.get(own, 0) for own in subsets)
+
+        return np.array(sorted(sorted(sets), key=inside, reverse=True), np.int64).reshape(-1, order)
+
+    def _directions(self, site: Site) -> tuple[Directions, ...]:
+        if self.label not in site.directions:
+            each = (directions_of(self, j, site) for j in range(len(self.covariates)))
+            site.directions[self.label] = tuple(each)
+        return site.directions[self.label]
+
+
+@cache
+def _sets(covariates: int, order: int) -> Array:
+    return np.array(list(combinations(range(covariates), order)), np.int64)

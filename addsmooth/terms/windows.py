@@ -1,0 +1,149 @@
+"""Windows: places where the residuals stand out. Together they are the paper's η(x)."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from addsmooth import limits
+from addsmooth.K import K
+from addsmooth.projection.axis import Axis
+from addsmooth.projection.blocks import Blocks
+from addsmooth.projection.directions import Contrasts, Directions
+from addsmooth.projection.lattice import Lattice, Tiled
+from addsmooth.projection.lines import BlendedLines
+from addsmooth.projection.moments import Moments
+from addsmooth.projection.points import Array, Matrix, Sample
+from addsmooth.projection.products import Window, taper
+from addsmooth.terms.curves import even_axis
+from addsmooth.terms.parts import Part, Proposal
+from addsmooth.terms.priors import window_prior
+from addsmooth.terms.scans import Grid
+from addsmooth.terms.term import Progress, Term
+
+WIDTHS = (0.7, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08, 0.05, 0.03, 0.02, 0.012)  # half-widths
+FEWEST_BINS = 2.4  # in a half-width: a grid cannot see narrower windows
+LATTICE_PULL, SLOPE_SHARE = 0.3, 0.5  # given windows' pull to the global fit, in rows; of slopes
+
+
+class Tapers(NamedTuple):
+    """Windows along one covariate: their weights and squared weights in each bin, by row."""
+
+    centres: Array
+    widths: Array
+    weights: Matrix
+    squares: Matrix
+
+
+_tapers: dict[Hashable, Tapers] = {}
+
+
+def window_proposals(
+    grid: Grid, which: int, sums: Array, progress: Progress, lone=False
+) -> list[Proposal]:
+    """For one set of a grid, the best place at each width, by a plain and a robust score."""
+    factors = [grid.factors[j] for j in grid.sets[which]]
+    graded = sum(not isinstance(factor, Contrasts) for factor in factors)
+    widths = [
+        width
+        for width in WIDTHS
+        if progress.rows * (0.7 * width) ** graded >= (K.w1rows if len(factors) == 1 else 1.5)
+        and width * grid.bins >= FEWEST_BINS
+    ]
+    if not graded or not widths:
+        return []
+    # Along one covariate, all widths are scanned at once.
+    scales = [tuple(widths)] if len(factors) == 1 else [(width,) for width in widths]
+    tapers = [[_tapers_of(factor, grid.bins, scale) for factor in factors] for scale in scales]
+    looks = sum(np.prod([len(along.centres) / 2 for along in each]) for each in tapers)
+    needed = K.wprice + 2 * np.log(K.wlooks * looks * max(progress.site.curves, len(grid.sets)))
+    covariates = {factor.covariate for factor in factors}
+    own = [p for p in progress.parts if p.level == grid.level and set(p.covariates) == covariates]
+    edf = sum(progress.edf[part.name] for part in own if part.role != "window")
+    if len(factors) == 1 and lone:
+        needed += K.w1price
+    if edf < 1.5 and len(factors) > 1 and lone:
+        if K.lone > 100:
+            return []
+        needed += K.lone
+    price, proposals = needed - 1 - np.log(needed), []
+    for each in tapers:
+        totals = _tapered(sums[which, :1], [along.weights for along in each])[0] ** 2
+        mass = _tapered(sums[which, 1:2], [along.squares for along in each])[0]
+        # The fit already follows most of a window that is wide for its resolution.
+        own_widths = each[0].widths if len(each) == 1 else np.full(len(mass), each[0].widths[0])
+        unexplained = (
+            1 + 2 / graded * np.square(own_widths * (1 + edf) ** (1 / graded))
+        ) ** -K.fpow
+        enough = mass > 0.3 * progress.weight / progress.rows
+        scores = np.where(enough, totals / (progress.noise * mass * unexplained + 1e-300), 0)
+        if scores.max() <= K.wbar * needed:
+            continue
+        shape = [len(along.centres) for along in each]
+        for width in np.unique(own_widths):
+            own = scores * (own_widths == width)
+            for best in np.argsort(-own)[: K.wtop] if K.wtop > 1 else [own.argmax()]:
+                if own[best] > K.wbar * needed:
+                    place = zip(each, np.unravel_index(best, shape), strict=True)
+                    centre = tuple(float(along.centres[k]) for along, k in place)
+                    part = _window_part(grid, factors, centre, float(width))
+                    proposals.append(Proposal(part, 1, price, scores[best]))
+    return proposals
+
+
+def lattice_part(term: Term, sample: Sample) -> list[Part]:
+    """A given `window`: a lattice of them, each with a line or a curve in every covariate."""
+    x, local = sample.points.terms[term.label], term.local_h or (np.inf,) * len(term.covariates)
+    widths = {j: width for j, width in enumerate(term.window or ()) if width < np.inf}
+    if not widths:
+        return []
+    lattice = Lattice({j: even_axis(x[:, j], width, 1, term) for j, width in widths.items()})
+    straight = {j: Axis.ranked(x[:, j]) for j, h in enumerate(local) if h == np.inf}
+    curved = {
+        j: BlendedLines.on(*even_axis(x[:, j], h, 2, term))
+        for j, h in enumerate(local)
+        if h < np.inf
+    }
+    tiled = Tiled(term.label, lattice, straight, curved)
+    limits.OVERLAP.check(tiled.overlap, term.label)
+    limits.WINDOWS.check(tiled.count, term.label)
+    limits.WINDOW_SYSTEMS.check(tiled.count * tiled.order**2, term.label)
+    grams = Moments.of(Blocks((), tiled), Sample(sample.points, sample.weights)).own
+    penalty = tiled.disagreement(grams) + LATTICE_PULL * tiled.ridge(SLOPE_SHARE)
+    return [Part((term.label, "lattice"), tiled, "lattice", tuple(widths), penalty=penalty)]
+
+
+def _window_part(
+    grid: Grid, factors: Sequence[Directions], centre: tuple[float, ...], width: float
+) -> Part:
+    label, covariates = factors[0].term, tuple(factor.covariate for factor in factors)
+    degrees = np.r_[0, np.tile([1, 2, 3], len(factors))]
+    graded = np.r_[True, np.repeat([not isinstance(factor, Contrasts) for factor in factors], 3)]
+    basis = Window(label, tuple(factors), centre, width, np.flatnonzero(graded), grid.by)
+    name = label, covariates, grid.level, centre, width
+    prior = window_prior(name, degrees[graded])
+    return Part(name, basis, "window", covariates, grid.level, prior, first=basis.size)
+
+
+def _tapers_of(factor: Directions, bins: int, widths: tuple[float, ...]) -> Tapers:
+    if (key := (factor.geometry, bins, widths)) not in _tapers:
+        centres = [factor.centres(width) for width in widths]
+        middles = (np.arange(bins) + 0.5) / bins
+        offsets = [
+            factor.offsets(middles, c[:, None], w) for c, w in zip(centres, widths, strict=True)
+        ]
+        weights, form = taper(np.vstack(offsets)), sparse.csr_array if len(widths) > 1 else np.array
+        each = np.repeat(widths, [len(own) for own in centres])
+        _tapers[key] = Tapers(np.concatenate(centres), each, form(weights), form(weights**2))
+    return _tapers[key]
+
+
+def _tapered(cells: Array, tapers: Sequence[Matrix]) -> Array:
+    """Sums over the cells, a row for each kind, under every product of tapers."""
+    out = cells.T
+    for matrix in tapers:  # each step turns the leading axis of bins into a last one of windows
+        out = (matrix @ out.reshape(matrix.shape[1], -1)).T
+    return out.reshape(len(cells), -1)

@@ -1,0 +1,106 @@
+"""The noise model: a small regression of the residuals' size, on the same engine."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from addsmooth.K import K
+from addsmooth.projection.bases import Constant
+from addsmooth.projection.columns import independent
+from addsmooth.projection.covariance import Covariance
+from addsmooth.projection.directions import Bends, Directions
+from addsmooth.projection.moments import Moments
+from addsmooth.projection.penalised import Penalised
+from addsmooth.projection.points import Points, Sample
+from addsmooth.projection.products import Product
+from addsmooth.terms.axes import default_axis
+from addsmooth.terms.parts import Parameter, Part, Prior
+from addsmooth.tuning.reml import Reml
+from addsmooth.tuning.rows import Predictor
+from addsmooth.tuning.system import System, likeliest
+from addsmooth.tuning.variances import Piece, Variances
+from addsmooth.tuning.working import MEAN, WEIGHT, Spread, with_mean
+
+ITERATIONS = 8
+
+
+def fit_spread(
+    system: System, covariates: Sequence[Directions], given: Sequence[Part] = ()
+) -> Spread | None:
+    """From the present fit's residuals: on the `given` parts, or else only if it is evident.
+
+    By default the log sd is a ridge fit on a few directions of each covariate, of the mean and of
+    the log weights.
+    """
+    batch = system.rows.local
+    mean, smoother = (
+        batch.predict(system.predictor),
+        Penalised(system.trial.solution, system.working(batch)[1]),
+    )
+    room = np.maximum(1 - smoother.leverage, 0.02)
+    size = np.abs(batch.y - batch.offset - mean) * np.sqrt(batch.weights) / room**K.loo
+    if not np.mean(size**2) > 1e3 * system.trial.reml.floor:
+        return None
+    points = with_mean(batch.points, mean, batch.weights).remembering()
+    parts = [Part("level", Constant(MEAN), "line"), *(given or _default_parts(covariates, points))]
+    variances = Variances(
+        [
+            Piece.of(
+                p, likeliest(p.prior.log_variances({}), p.first) if p.first and p.prior else None
+            )
+            for p in parts
+        ],
+        None,
+    )
+    blocks, sample = variances.blocks, Sample(points, np.ones(len(size)))
+    matrix, left_out = blocks.matrix(points), np.zeros(blocks.dense_size, bool)
+    gram, theta = Moments.of(blocks, sample), variances.start({})
+    free = np.flatnonzero(~variances.tuned & (variances.fixed == 0))
+    left_out[free] = ~independent(gram.gram[np.ix_(free, free)])
+    shift, log_sd = np.log(size.mean()), np.zeros(len(size))
+    for turn in range(ITERATIONS):  # scoring for a Gamma model, with large residuals reined in
+        excess = size / np.exp(shift + log_sd) - 1
+        working = log_sd + np.minimum(excess, K.nclip)
+        moments = Moments.of(blocks, sample, working, len(blocks.bases)).completed(gram)
+        reml = Reml(variances, moments, left_out, float(np.mean(excess**2)))
+        trial = reml.maximise(theta, 0.1)
+        if (
+            not (turn or given)
+            and reml.at(np.r_[-40, theta[1:]]).deviance - trial.deviance < K.nevident
+        ):
+            return None
+        theta, before, log_sd = trial.theta, log_sd, matrix @ trial.solution.coefficients
+        if np.abs(log_sd - before).mean() < 0.005:
+            break
+    model = Predictor(blocks, trial.solution.coefficients, 0.0)
+    covariance = Covariance.of(trial.solution, trial.noise)
+    edf, floor = float(trial.solution.shares.sum()) - 1, 1e-4 if given else K.floor
+    unit = float(np.exp(2 * log_sd).mean())
+    fill = float(np.mean(1 / np.hypot(1, floor * unit / np.exp(2 * log_sd))))
+    return Spread(model, covariance, (log_sd.min(), log_sd.max()), floor, edf, unit, fill)
+
+
+def _default_parts(covariates: Sequence[Directions], points: Points) -> list[Part]:
+    own = {label: points.terms[label][:, 0] for label in ((MEAN, WEIGHT) if K.nmean else (WEIGHT,))}
+    extra = [
+        Bends.on(label, 0, default_axis(x, x), 4)
+        for label, x in own.items()
+        if np.ptp(x) > 1e-9 * np.abs(x).max()
+    ]
+    level, parts = Parameter("noise", -4.0), []
+    for k, factor in enumerate([*covariates, *extra]):
+        index = np.flatnonzero(factor.frequencies < K.ndir)[:, None]
+        basis = Product(factor.term, (factor,), index)
+        prior = Prior((level,), basis.frequencies, None)
+        parts.append(
+            Part(
+                k,
+                basis,
+                "curve",
+                prior=replace(prior, decay=Parameter("fall", -1.0, -1.0, {"fall": 0.3})),
+            )
+        )
+    return parts
