@@ -70,3 +70,7 @@ def hat_matrix(formula, data, at=None, **options):
         asm.smooth(formula, data.assign(y=y), **model).fit(**options) for y in np.eye(len(data))
     )
     return np.column_stack([quietly(fit.predict, at) for fit in units])
+
+
+def rmse(first, second):
+    return np.sqrt(np.mean((np.asarray(first) - np.asarray(second)) ** 2))

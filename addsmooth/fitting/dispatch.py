@@ -13,6 +13,7 @@ from addsmooth.criteria import CRITERIA
 from addsmooth.errors import SmoothError, check_choice
 from addsmooth.families.family import Family
 from addsmooth.fitting.default import Default
+from addsmooth.formula.checks import check_alone
 from addsmooth.problem import Estimator
 from addsmooth.published.classic import LocalAdditive, SmoothBackfit
 from addsmooth.published.full import GloballyPenalised, LocalPolynomial
@@ -161,11 +162,7 @@ def _check_published(
     first = published[0].label
     if options.criterion == "reml":
         raise SmoothError(f"REML is for default fits, and {first} is a published one. Use 'aicc'.")
-    if len(several := [term.label for term in terms if term.multivariate]) > 1:
-        raise SmoothError(
-            f"With a published estimator, a formula may have one multivariate term, but has "
-            f"{' and '.join(several)}. Put their covariates in one term, or write some as s()."
-        )
+    check_alone(terms, first)
     for term in terms:
         if (
             term.random

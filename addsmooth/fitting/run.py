@@ -14,6 +14,7 @@ from addsmooth.fitting.default import Default
 from addsmooth.fitting.errors import Errors
 from addsmooth.fitting.quantiles import fit_quantile, local_step
 from addsmooth.problem import Estimator, Problem, Tuning
+from addsmooth.projection import project
 from addsmooth.projection.penalised import Penalised
 from addsmooth.published import clusters
 from addsmooth.published.oracle_step import OracleStep, Splines
@@ -82,10 +83,8 @@ def _default(
     system = outcome.system
     y, sample = system.working(system.rows.local)
     sample = replace(sample, points=base.sample.points)
-    problem, solution = (
-        replace(base, sample=sample, y=y, origin=base, memo={}),
-        system.trial.solution,
-    )
+    problem = replace(base, sample=sample, y=y, origin=base, memo={})
+    solution = project(outcome.selection.columns, system.moments)
     tuning = estimator.tuning(terms, outcome.selection, system.predictor.coefficients)
     fit = Fit(
         estimator,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from addsmooth.formula.labels import check_labels
 from addsmooth.projection.columns import independent
 from addsmooth.projection.points import Array, summed
 from addsmooth.runtime import single_threaded_blas
-from addsmooth.terms import INTERCEPT, Term
+from addsmooth.terms import INTERCEPT, WINDOWED, Term
 
 FEWEST_ROWS = 5  # for a model with a smooth term
 
@@ -24,6 +24,8 @@ def check_design(design: Design, marked: Collection[str] = (), known_scale: bool
     """`marked` are the columns that came as categoricals."""
     smooth = [term for term in design.terms if term.smooth]
     _check_factors(design, marked)
+    for term in (term for term in smooth if term.multivariate and term.kind not in WINDOWED):
+        check_alone(design.terms, term.label)
     if design.response_name in [name for term in design.terms for name in term.covariates]:
         raise SmoothError(
             f"The response {design.response_name} is also a covariate. Remove it there."
@@ -44,6 +46,14 @@ def check_design(design: Design, marked: Collection[str] = (), known_scale: bool
     for term in (term for term in design.terms if term.random):
         _check_random(term, design.points.terms[term.label], known_scale)
     _check_collinear(design)
+
+
+def check_alone(terms: Sequence[Term], published: str) -> None:
+    if len(several := [term.label for term in terms if term.multivariate]) > 1:
+        raise SmoothError(
+            f"With a published estimator, as for {published}, a formula may have one multivariate "
+            f"term, but has {' and '.join(several)}. Put their covariates in one term, or write some as s()."
+        )
 
 
 def _check_factors(design: Design, marked: Collection[str]) -> None:

@@ -39,7 +39,9 @@ def _refuse_values(name: str, text: pd.Series) -> None:
     # Ordinals and codes such as 1a end in letters too, but differ in them, and have no space.
     spaced = text.str.contains(r"\d\s+\D")
     commonest = units.mode().iloc[0] if units.notna().any() else None
-    amounts = units.notna() & ((units == commonest) | (units == "") | spaced)
+    amounts = units.notna() & (
+        (units == commonest) | (units == "") | (spaced & (units.str.len() <= 3))
+    )
     amounts &= ~units.str.lower().isin(["st", "nd", "rd", "th", "s"]) | spaced
     for kind, found, call in (
         ("dates", text.str.fullmatch(_DATE), "to_datetime"),

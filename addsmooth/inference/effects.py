@@ -64,7 +64,7 @@ class Effects:
                 else int(POINTS_PER_DF * self.fit.smoother.traces[term.label])
             )
         own = [f for f in selection.findings if f.term == term.label and len(f.covariates) == 1]
-        curves = max((f.edf for f in own if f.role == "curve"), default=0)
+        curves = max((f.edf for f in own if f.role != "window"), default=0)
         return min(int(POINTS_PER_DF * curves + 100 * sum(f.role == "window" for f in own)), 2000)
 
     def grid(self, term: Term, covariate: int, level: int | None = None) -> Array:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from addsmooth.projection import loops
 from addsmooth.projection.bases import Band, Basis
+from addsmooth.projection.extension import Extension
 from addsmooth.projection.groups import Grouped, Members
 from addsmooth.projection.loops import BAND
 from addsmooth.projection.points import (
@@ -33,6 +34,7 @@ class Blocks:
 
     bases: tuple[Basis, ...]
     grouped: Grouped | None = None
+    extension: Extension | None = None
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -65,6 +67,8 @@ class Blocks:
                 if basis.term in part.terms:
                     out += np.dot(_rows(basis, part, readout), coefficients[span])
             loops.band_read(*self.bands(part), raw, out)
+            if (beyond := self.beyond(part)) is not None:
+                out += beyond @ coefficients[: self.dense_size]
             members = self.members(part, readout)
             return out + members.spread(own) if members else out
 
@@ -79,6 +83,8 @@ class Blocks:
             for basis, span in self.plain:
                 if basis.term in part.terms:
                     out[span] += (own.T @ _rows(basis, part, readout)).T
+            if (beyond := self.beyond(part)) is not None:
+                out[: self.dense_size] += (own.T @ beyond).T
             starts, values = self.bands(part)
             members = self.members(part, readout)
             if sparse.issparse(own):
@@ -91,7 +97,7 @@ class Blocks:
                 members.collect(own, out[self.dense_size :].reshape(grouped.count, -1, q))
 
         out, raw = accumulated(add, [(self.size, q), (self.raw_size, q)], slices(len(at)))
-        out[self.banded_columns] = self.from_raw(raw)
+        out[self.banded_columns] += self.from_raw(raw)
         return out
 
     def matrix(self, at: Points, readout: bool = True) -> Array:
@@ -103,7 +109,15 @@ class Blocks:
                 if basis.transform is not None:
                     rows = rows @ basis.transform
                 out[:, span] = rows.toarray() if isinstance(rows, Band) else rows
-        return out
+        beyond = self.beyond(at)
+        return out if beyond is None else out + beyond
+
+    def beyond(self, at: Points) -> Array | None:
+        """What the `extension` adds to the dense part, if some points lie that far out."""
+        overshoots = self.extension and self.extension.overshoots(at)
+        return (
+            None if overshoots is None or not self.extension else overshoots @ self.extension.slopes
+        )
 
     def members(self, at: Points, readout: bool = True) -> Members | None:
         present = self.grouped and self.grouped.term in at.terms

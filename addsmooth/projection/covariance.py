@@ -114,6 +114,8 @@ class Covariance:
 
         def chunk(rows: slice) -> Array:
             part = at.chunk(rows)
+            if blocks.beyond(part) is not None:
+                return self.row_variances(blocks.matrix(part, readout), None)
             matrix = blocks.plain_matrix(part, np.ones(len(part)), readout=readout)
             bands, acted = blocks.bands(part), matrix @ among_plain
             loops.band_read(*bands, mixed, acted)

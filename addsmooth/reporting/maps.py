@@ -24,7 +24,6 @@ from addsmooth.reporting.drawing import (
     new_figure,
     panels,
 )
-
 from addsmooth.reporting.summary import said
 
 FAR = "#e6e6e6"
@@ -138,9 +137,11 @@ def _draw(
             else low + np.array([-0.5, 0.5]) * (abs(low) or 1)
         )
     margin = 1e-9 * np.ptp(levels)
-    filled = ax.contourf(
-        x, y, values.clip(levels[0] + margin, levels[-1] - margin), levels, cmap=colours
+    # The mask's jagged edge lies under the smooth cover.
+    shown = np.ma.masked_array(
+        values.clip(levels[0] + margin, levels[-1] - margin), plane.remoteness > 1.5
     )
+    filled = ax.contourf(x, y, shown, levels, cmap=colours)
     if varies:
         ax.contour(filled, colors="white", linewidths=0.4, linestyles="solid", alpha=0.7)
     if not near.all():
@@ -149,7 +150,7 @@ def _draw(
         )
     across, up = (drawable(own.iloc[drawn_rows(design, 1500)]) for own in data)
     ax.scatter(across, up, 3, "black", alpha=0.3, linewidths=0, zorder=2.2)
-    ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
+    ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]], facecolor=FAR)
     if aspect := _aspect(plane):
         ax.set_aspect(aspect)
     ax.figure.colorbar(filled, ax=ax, ticks=MaxNLocator(6)).set_label(name, **PLAIN)

@@ -24,6 +24,7 @@ from addsmooth.projection.axis import Axis
 from addsmooth.projection.bases import By, Constant, Linear
 from addsmooth.projection.covariance import Covariance
 from addsmooth.projection.directions import Bends, Contrasts, Waves
+from addsmooth.projection.extension import Extension
 from addsmooth.projection.kernels import Kernel
 from addsmooth.projection.lattice import Lattice
 from addsmooth.projection.lines import BlendedLines, GridLines
@@ -44,7 +45,19 @@ FORMAT, VERSION = "addsmooth", 2
 TYPES: tuple[type, ...] = (
     *(Axis, BlendedLines, GridLines, Kernel, Lattice, Bends, Contrasts, Waves, By),
     *(Constant, Linear, Component, Product, Window, Groups, Tiled),
-    *(Blocks, Columns, Moments, Covariance, Series, Predictor, Spread, Selection, Finding, Reading),
+    *(
+        Blocks,
+        Extension,
+        Columns,
+        Moments,
+        Covariance,
+        Series,
+        Predictor,
+        Spread,
+        Selection,
+        Finding,
+        Reading,
+    ),
     *(LinearTerm, FactorTerm, SmoothTerm, RandomTerm, Options, CovarianceChoice, Quantile),
     *(kind for kind, _ in FAMILIES.values()),
     *format1.TYPES,

@@ -6,14 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from addsmooth.K import K
 from addsmooth.projection.axis import Axis
 from addsmooth.projection.points import Array
 
 FEW = 3  # at most so many of the typical rows at each end can be outliers,
 FAR = 3.0  # and only if they lie this many ranges beyond the others
 EVIDENT = 6.0  # the log-likelihood that a warp must gain over even spacing
-GRACE = 0.1  # how far beyond the data, in ranges, a tangent is always followed
+SLIGHT = 0.02  # and that for each row
+FOLLOWING = 0.6  # the power of the density that distance follows: 1 would give ranks
+GRACE = (
+    0.05,
+    0.45,
+)  # for how many ranges a curve follows its tangent: past a thin and a thick tail
+THICK_ROWS = 25
 KNOTS = 25
 _RANKS = (np.arange(48) + 0.5) / 48
 _SCALES = np.r_[2.0 ** -np.arange(0, 8, 0.5), 2.0 ** -np.arange(8, 40, 2)][:, None]
@@ -25,25 +30,26 @@ def default_axis(x: Array, typical: Array) -> Axis:
     low, high = _range(x, ordered, least, most)
     values, counts = _distinct(ordered[(ordered >= low) & (ordered <= high)])
     axis = _warped((values - low) / (high - low), counts, low, high) or Axis.straight(low, high)
-    # A tangent has full trust where the outer fifth of the range has a tenth of the rows, and none
-    # at half that.
+    # A tail is thick if the outer fifth of the range has a tenth of the rows, and `THICK_ROWS`.
     span = high - low
     below = np.searchsorted(ordered, [low + 0.2001 * span, high - 0.2001 * span]) / len(ordered)
-    first, last = (min(max(20 * share - 1, 0), 1) for share in (below[0], 1 - below[1]))
-    trust = first * (low == least), last * (high == most)
-    return replace(
-        axis,
-        fences=(low - K.grace * span, high + K.grace * span),
-        trust=trust,
-        outliers=(low, high) != (least, most),
+    thickness = np.clip(20 * np.array([below[0], 1 - below[1]]) - 1, 0, 1) * [
+        low == least,
+        high == most,
+    ]
+    thickness = thickness * np.minimum(
+        np.array([below[0], 1 - below[1]]) * len(ordered) / THICK_ROWS, 1
     )
+    left, right = span * (GRACE[0] + thickness * (GRACE[1] - GRACE[0]))
+    outliers = (low, high) != (least, most)
+    return replace(axis, fences=(low - left, high + right), trust=(0.0, 0.0), outliers=outliers)
 
 
 def _range(x: Array, ordered: Array, least: float, most: float) -> tuple[float, float]:
     """Without far outliers."""
     few = min(1 + len(ordered) // 100, FEW)
     low, high = ordered[few], ordered[-1 - few]
-    reach = K.far * (1 + 1e-6) * (high - low)
+    reach = FAR * (1 + 1e-6) * (high - low)
     if high <= low or (least >= low - reach and most <= high + reach):
         return least, most
     near = x[(x >= low - reach) & (x <= high + reach)]
@@ -63,28 +69,25 @@ def _warped(values: Array, counts: Array, low: float, high: float) -> Axis | Non
     """
     if len(values) < 4:
         return None
-    mass = counts**K.ties
+    mass = np.sqrt(counts)
     sample = np.interp(_RANKS, (np.cumsum(mass) - mass / 2) / mass.sum(), values)
     centres = np.r_[0, np.interp([0.125, 0.25, 0.5, 0.75, 0.875], _RANKS, sample), 1]
     # No scale is finer than the gaps between the values that lie nearest to the centre.
     distances = np.square(sample - centres[:, None])
-    finest = np.sqrt(np.sort(distances, axis=1)[:, K.finest])
+    finest = np.sqrt(np.sort(distances, axis=1)[:, 1])
     total = np.arcsinh((1 - centres) / _SCALES) + np.arcsinh(centres / _SCALES)
     gains = -np.log(_SCALES[:, :, None] ** 2 + distances).mean(axis=2) / 2 - np.log(total)
     gains[_SCALES < finest] = -np.inf
     k, j = np.unravel_index(gains.argmax(), gains.shape)
-    if gains[k, j] * mass.sum() < K.evident or gains[k, j] < 0.02:
+    if gains[k, j] * mass.sum() < EVIDENT or gains[k, j] < SLIGHT:
         return None
     scale, centre = _SCALES[k, 0], centres[j]
     angles = np.linspace(*np.arcsinh(np.array([-centre, 1 - centre]) / scale), 8 * KNOTS - 7)
     t = np.r_[0, centre + scale * np.sinh(angles[1:-1]), 1]
-    speed = np.cosh(angles) ** -K.alpha
+    speed = np.cosh(angles) ** -FOLLOWING
     along = speed * np.cosh(angles) * scale * (angles[1] - angles[0])
     levels = np.r_[0, np.cumsum(along[1:] + along[:-1]) / 2]
-    levels, speed = (
-        K.mix * levels / levels[-1] + (1 - K.mix) * t,
-        K.mix * speed / levels[-1] + 1 - K.mix,
-    )
+    levels, speed = levels / levels[-1], speed / levels[-1]
     knots = low + (high - low) * t[::8]
     if not (np.diff(knots) > 0).all():
         return None

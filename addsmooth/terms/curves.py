@@ -8,7 +8,6 @@ import numpy as np
 from scipy import fft
 
 from addsmooth import limits
-from addsmooth.K import K
 from addsmooth.projection.axis import Axis
 from addsmooth.projection.bases import By, Constant, Linear
 from addsmooth.projection.columns import backfitting
@@ -23,8 +22,10 @@ from addsmooth.terms.parts import Part, Proposal
 from addsmooth.terms.priors import spectrum
 from addsmooth.terms.term import Progress, Site, Term
 
-MOST_CELLS = 256
+CELLS, MOST_CELLS = 9, 256  # times the eighth root of the rows, at the start; and at most
 ALL_CELLS = 600  # of a formula's curves together, at the start
+CROWDED = 0.35  # an eighth of the values may take so little of their share of the axis
+RANKED_PRICE = 8.0
 USED_UP = 0.6  # the share of its directions that a curve may spend before it gets more nodes
 
 
@@ -90,13 +91,7 @@ class Curve:
         basis, penalty = backfitting(Component(term.label, self.covariate, lines, by), sample)
         return [Part(self.key, basis, "curve", (self.covariate,), self.level, penalty=penalty)]
 
-    def selected_part(
-        self,
-        directions: Directions,
-        by: By | None,
-        level: float | None = None,
-        reach: float | None = None,
-    ) -> Part:
+    def selected_part(self, directions: Directions, by: By | None, *start: float) -> Part:
         """The penalised directions, with a prior whose parameters REML chooses."""
         label, frequencies = self.term.label, directions.frequencies[:, None]
         basis: Component | Product
@@ -110,31 +105,55 @@ class Curve:
                 Product(label, (directions,), np.arange(directions.size)[:, None], by),
                 12,
             )
-        prior = spectrum(self.key, [(label, self.covariate)], frequencies, level, reach)
+        prior = spectrum(self.key, [(label, self.covariate)], frequencies, *start)
         most = (self.term.max_df or np.inf) - isinstance(directions, Bends)
         return Part(
             self.key, basis, "curve", (self.covariate,), self.level, prior, 0.0, first, most
         )
 
+    def ranked(self, directions: Directions, progress: Progress) -> list[Proposal]:
+        """A second curve on an axis of ranks, for detail where the rows crowd. REML weighs the two."""
+        x, label = self.x(progress.site.typical), self.term.label
+        if not isinstance(directions, Bends) or np.ptp(x) == 0:
+            return []
+        ordered = np.unique(x)
+        crowded = np.diff(
+            directions.position(ordered[np.linspace(0, len(ordered) - 1, 9).astype(int)])
+        )
+        if len(ordered) < 5 or crowded[crowded > 0].min(initial=1) > CROWDED / 8:
+            return []
+        bends = Bends.on(label, self.covariate, Axis.ranked(ordered, 0.9), 24)
+        basis = Product(
+            label, (bends,), np.arange(1, bends.size)[:, None], self.by(progress.site.sample)
+        )
+        prior = spectrum(
+            (*self.key, "ranked"), [(label, self.covariate)], basis.frequencies, 0.0, 1.3
+        )
+        part = Part(
+            (*self.key, "ranked"), basis, "ranked", (self.covariate,), self.level, prior, first=12
+        )
+        return [Proposal(part, 12, RANKED_PRICE, 2 * RANKED_PRICE)]
+
     def finer(
         self, part: Part, directions: Directions, sums: Array, progress: Progress
     ) -> list[Proposal]:
-        """More nodes if the curve uses its own up, or if the residuals show finer waves."""
+        """More nodes if the curve uses its own up; a fresh start if it misses waves in the residuals."""
         assert part.prior is not None
-        room, by = _room(progress.site), self.by(progress.site.sample) if self.term.by else None
-        edf, level, reach = progress.edf[part.name], None, None
-        have = len(part.prior.frequencies) if isinstance(directions, Bends) else 2 * max(edf, 4)
-        if waves := _missed_waves(sums, int(have), room, progress):
-            cells, level, reach = min(2 * waves[0], room), waves[1], np.log(waves[0])
+        room, edf, have = _room(progress.site), progress.edf[part.name], len(part.prior.frequencies)
+        tried = np.exp(part.prior.reaches[0].start)  # REML has set out from this frequency before
+        start: tuple[float, ...] = ()
+        if waves := _missed_waves(sums, int(max(1.5 * edf, tried + 1, 6)), room, progress):
+            cells, start = min(2 * waves[0], room), (waves[1], np.log(waves[0]))
         elif edf > USED_UP * have and 1.5 * have <= room:
-            cells = min(2 * int(have), room)
+            cells = min(2 * have, room)
         else:
             return []
         if isinstance(directions, Bends):
-            directions = Bends.on(self.term.label, self.covariate, directions.lines.axis, cells)
-        return [
-            Proposal(self.selected_part(directions, by, level, reach), restart=level is not None)
-        ]
+            directions = Bends.on(
+                self.term.label, self.covariate, directions.lines.axis, max(cells, have)
+            )
+        by = self.by(progress.site.sample)
+        return [Proposal(self.selected_part(directions, by, *start), restart=bool(start))]
 
 
 def curves_of(terms: tuple[Term, ...]) -> list[Curve]:
@@ -156,7 +175,7 @@ def directions_of(term: Term, covariate: int, site: Site) -> Directions:
     curve = Curve(term, covariate)
     # Nodes grow slowly with the rows, and a few curves can afford more of them than many.
     ample = (
-        K.cells * site.rows ** (1 / 8) * (3 if site.curves == 1 else 1.3 if site.curves < 4 else 1)
+        CELLS * site.rows ** (1 / 8) * (3 if site.curves == 1 else 1.3 if site.curves < 4 else 1)
     )
     cells = max(min(round(ample), site.rows // 3, max(ALL_CELLS // site.curves, 10)), 4)
     return Bends.on(
@@ -183,24 +202,22 @@ def _room(site: Site) -> int:
     return min(MOST_CELLS, site.rows // min(3 * site.curves, 8), 2000 // site.curves)
 
 
-def _missed_waves(
-    sums: Array, have: int, room: int, progress: Progress
-) -> tuple[int, float] | None:
-    """The highest octave of frequencies in which the residuals stand out, and their log variance.
+def _missed_waves(sums: Array, low: int, room: int, progress: Progress) -> tuple[int, float] | None:
+    """The top of the highest octave above `low` in which the residuals stand out, and its log variance.
 
     Each cell's sum is first divided by its own size, so that a few noisy rows cannot pass for waves.
     """
     totals, mass, squares = sums
-    if room < 1.5 * have:
-        return None
-    own = totals / np.sqrt(np.maximum(squares, progress.noise * mass) + 1e-300)
-    power = np.square(fft.dct(own, norm="ortho")) * len(own) / max(np.count_nonzero(mass), 1)
-    found, low = None, int(0.75 * have)
-    distinct = np.count_nonzero(mass)
-    while low < min(room, distinct) * 0.75:
-        high = min(2 * low, room, distinct)
+    own, occupied = (
+        totals / np.sqrt(np.maximum(squares, progress.noise * mass) + 1e-300),
+        np.count_nonzero(mass),
+    )
+    power = np.square(fft.dct(own, norm="ortho")) * len(own) / max(occupied, 1)
+    found, top = None, min(room, occupied)
+    while low < 0.75 * top:
+        high = min(2 * low, top)
         excess = power[low:high].sum() - (high - low)
-        if excess > 5 * np.sqrt(2 * (high - low)) + 5:
+        if excess > 5 * np.sqrt(2 * (high - low)) + 10:
             found = high, float(np.log(excess / (high - low) / progress.rows)) + 3
         low = high
     return found

@@ -45,6 +45,7 @@ class Prior:
     reaches: tuple[Parameter, ...] = ()
     level_of: Array | int = 0
     tilt: Parameter | None = None
+    budgeted: bool = False  # whether the columns' total variance is held to about the response's
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -80,6 +81,11 @@ class Part:
     first: int = 0
     most_df: float = np.inf
 
+    @property
+    def parameters(self) -> list[Parameter]:
+        """The level comes first."""
+        return self.prior.parameters if self.prior else []
+
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
@@ -93,6 +99,7 @@ class Proposal:
     trial: int = 0
     price: float = 0.0
     promise: float = np.inf
+    local: bool = False  # whether it lies in one place, where a few wild rows could pass for it
     restart: bool = False  # whether it replaces a part, and the parameters that that part had
 
 

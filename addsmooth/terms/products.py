@@ -7,13 +7,12 @@ from functools import cache
 
 import numpy as np
 
-from addsmooth.K import K
 from addsmooth.projection.bases import By
 from addsmooth.projection.directions import Contrasts, Directions
 from addsmooth.projection.points import Array
 from addsmooth.projection.products import Product
 from addsmooth.terms.parts import Part, Proposal
-from addsmooth.terms.priors import spectrum
+from addsmooth.terms.priors import DECAY, spectrum
 from addsmooth.terms.scans import Grid
 from addsmooth.terms.term import Progress
 
@@ -23,6 +22,7 @@ DIRECTIONS = {2: 20, 3: 8, 4: 4}
 LOOKED_AT = {2: 12, 3: 4, 4: 2}
 REACHES = (-1.0, 0.3, 1.3)  # a rough look tries these: nearly a plane, gentle, and wavy
 SIZES = np.exp(np.arange(-1, 14.0))  # and these variances, in units of a coefficient's own noise
+PRICE = 2.0  # for each covariate of a set, on top of the log of the number of sets
 DOUBTFUL = 4  # so many sets of each order are tried even if the rough look falls short
 
 
@@ -79,7 +79,7 @@ def product_proposals(grid: Grid, gains: Array, progress: Progress) -> list[Prop
         for k in np.argsort(-gains[:, 0], kind="stable")[: len(have) + 50]
         if tuple(grid.sets[k]) not in have
     ]
-    price = K.pprice * grid.order + np.log(max(len(grid.sets) - len(have), 1))
+    price = PRICE * grid.order + np.log(max(len(grid.sets) - len(have), 1))
     proposals = []
     for rank, k in enumerate(absent[:15]):
         gain, level, reach = gains[k]
@@ -99,6 +99,6 @@ def _shrinkage(order: int) -> tuple[Array, Array]:
     """For each column, under each reach and size: the share of its square gained, and the cost."""
     index = np.indices((LOOKED_AT[order],) * order).reshape(order, -1).T
     squares = np.square(np.where(index, index + 0.5, 0)).sum(axis=1)
-    shapes = (1 + squares[:, None] / np.exp(2 * np.array(REACHES))) ** -K.decay
+    shapes = (1 + squares[:, None] / np.exp(2 * np.array(REACHES))) ** -DECAY
     sizes = (shapes[:, :, None] * SIZES).reshape(len(index), -1)
     return sizes / (1 + sizes), np.log1p(sizes)

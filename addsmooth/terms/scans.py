@@ -17,7 +17,7 @@ from addsmooth.projection.points import Array, Points, accumulated, slices
 class Grid:
     """`bins` to a side, on each of some `sets` of a term's covariates.
 
-    A cell holds Σ w·r, and if `detailed` also Σ w and Σ (w·r)², for weights w and residuals r.
+    For weights w and residuals r, a cell holds the first `depth` of Σ w·r, Σ w and Σ (w·r)².
     """
 
     factors: tuple[Directions, ...]
@@ -25,7 +25,7 @@ class Grid:
     bins: int
     level: int | None = None
     by: By | None = None
-    detailed: bool = True
+    depth: int = 2
 
     @property
     def order(self) -> int:
@@ -33,7 +33,7 @@ class Grid:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return len(self.sets), 3 if self.detailed else 1, self.bins**self.order
+        return len(self.sets), self.depth, self.bins**self.order
 
     @property
     def middles(self) -> Array:

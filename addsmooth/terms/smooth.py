@@ -9,7 +9,6 @@ from itertools import combinations
 
 import numpy as np
 
-from addsmooth.K import K
 from addsmooth.projection.directions import Bends, Directions
 from addsmooth.projection.lines import FINE_GRID
 from addsmooth.projection.points import Array
@@ -44,9 +43,7 @@ class SmoothTerm(Term):
             rows = site.sample if self.by else site.typical
             parts += curve.straight_parts(rows, sloped=isinstance(directions, Bends))
             parts.append(curve.selected_part(directions, curve.by(site.sample)))
-        if (
-            self.has_products and len(self.covariates) == 2 and K.pair2
-        ):  # no search is needed to name the pair
+        if self.has_products and len(self.covariates) == 2:  # no search is needed to name the pair
             factors = self._directions(site)
             parts += [product_part(factors, c.level, c.by(site.sample)) for c in curves[::2]]
         return parts + lattice_part(self, site.sample)
@@ -63,16 +60,16 @@ class SmoothTerm(Term):
         levels = max(factor.fewest_bins for factor in factors)
         for curve in curves_of((self,))[::p]:
             where = curve.level, curve.by(progress.site.sample)
-            grids.append(Grid(factors, _sets(p, 1), WINDOW_BINS[1], *where))
+            grids.append(Grid(factors, _sets(p, 1), WINDOW_BINS[1], *where, depth=3))
             if not joint:
                 continue
             grids.append(Grid(factors, _sets(p, 2), max(WINDOW_BINS[2], levels), *where))
             if p > 2:
-                grids.append(Grid(factors, _sets(p, 3), PRODUCT_BINS[3], *where, detailed=False))
+                grids.append(Grid(factors, _sets(p, 3), PRODUCT_BINS[3], *where, depth=1))
                 if len(triples := self._unions(progress, curve.level, 3)[: SEARCHED[3]]):
                     grids.append(Grid(factors, triples, WINDOW_BINS[3], *where))
             if self.has_products and len(quadruples := self._unions(progress, curve.level, 4)):
-                grids.append(Grid(factors, quadruples, PRODUCT_BINS[4], *where, detailed=False))
+                grids.append(Grid(factors, quadruples, PRODUCT_BINS[4], *where, depth=1))
         return grids
 
     def proposals(self, progress: Progress, sums: Mapping[Grid, Array]) -> list[Proposal]:
@@ -83,9 +80,9 @@ class SmoothTerm(Term):
                 proposals += self._along_curves(grid, own, progress)
                 continue
             gains = rough_gains(grid, own, margins, progress)
-            if self.has_products and (grid.order == 2 or not grid.detailed):
+            if self.has_products and (grid.order == 2 or grid.depth == 1):
                 proposals += product_proposals(grid, gains, progress)
-            if grid.detailed:
+            if grid.depth > 1:
                 spent = self._spent(progress, grid.level)
                 interest = gains[:, 0] + [spent.get(tuple(own), 0) for own in grid.sets.tolist()]
                 for k in np.argsort(-interest, kind="stable")[: SEARCHED[grid.order]]:
@@ -102,17 +99,10 @@ class SmoothTerm(Term):
                     finer = Curve(self, j, grid.level).finer(
                         part, grid.factors[j], sums[j], progress
                     )
-                    proposals += finer or (
-                        window_proposals(
-                            grid,
-                            j,
-                            sums,
-                            progress,
-                            len(self.covariates) > 1 and self.window is None,
-                        )
-                        if K.win1
-                        else []
-                    )
+                    if progress.turn < 2:
+                        proposals += Curve(self, j, grid.level).ranked(grid.factors[j], progress)
+                    wary = len(self.covariates) > 1 and self.window is None
+                    proposals += finer or window_proposals(grid, j, sums, progress, wary)
         return proposals
 
     def _spent(self, progress: Progress, level: int | None) -> dict[tuple[int, ...], float]:

@@ -44,6 +44,7 @@ class Progress:
     weight: float  # of all the rows together
     noise: float  # the variance at weight 1
     site: Site
+    turn: int = 0  # of growth, on these rows
 
 
 @dataclass(frozen=True)

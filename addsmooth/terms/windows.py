@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from addsmooth import limits
-from addsmooth.K import K
 from addsmooth.projection.axis import Axis
 from addsmooth.projection.blocks import Blocks
 from addsmooth.projection.directions import Contrasts, Directions
@@ -26,7 +26,12 @@ from addsmooth.terms.term import Progress, Term
 
 WIDTHS = (0.7, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08, 0.05, 0.03, 0.02, 0.012)  # half-widths
 FEWEST_BINS = 2.4  # in a half-width: a grid cannot see narrower windows
-LATTICE_PULL, SLOPE_SHARE = 0.3, 0.5  # given windows' pull to the global fit, in rows; of slopes
+FEWEST_ROWS = (15, 1.5)  # expected in a window: on a curve, and on several covariates
+SCORE = 4.0  # a window's squared score must pass this plus twice the log of the places looked at,
+WARINESS = 6.0  # and this more where products could do its job
+WORTH_A_TRIAL = 0.4  # the share of that which a rough look must find
+LATTICE_PULL = 0.3  # of given windows towards the global fit, in rows
+SLOPE_SHARE = 0.5  # of that pull on their slopes
 
 
 class Tapers(NamedTuple):
@@ -42,55 +47,64 @@ _tapers: dict[Hashable, Tapers] = {}
 
 
 def window_proposals(
-    grid: Grid, which: int, sums: Array, progress: Progress, lone=False
+    grid: Grid, which: int, sums: Array, progress: Progress, wary: bool
 ) -> list[Proposal]:
-    """For one set of a grid, the best place at each width, by a plain and a robust score."""
+    """For one set of a grid, the best place at each width.
+
+    If `wary`, a window costs more unless a product shows that its covariates interact.
+    """
     factors = [grid.factors[j] for j in grid.sets[which]]
     graded = sum(not isinstance(factor, Contrasts) for factor in factors)
+    fewest = FEWEST_ROWS[len(factors) > 1]
     widths = [
-        width
-        for width in WIDTHS
-        if progress.rows * (0.7 * width) ** graded >= (K.w1rows if len(factors) == 1 else 1.5)
-        and width * grid.bins >= FEWEST_BINS
+        w
+        for w in WIDTHS
+        if progress.rows * (0.7 * w) ** graded >= fewest and w * grid.bins >= FEWEST_BINS
     ]
     if not graded or not widths:
         return []
     # Along one covariate, all widths are scanned at once.
     scales = [tuple(widths)] if len(factors) == 1 else [(width,) for width in widths]
     tapers = [[_tapers_of(factor, grid.bins, scale) for factor in factors] for scale in scales]
-    looks = sum(np.prod([len(along.centres) / 2 for along in each]) for each in tapers)
-    needed = K.wprice + 2 * np.log(K.wlooks * looks * max(progress.site.curves, len(grid.sets)))
-    covariates = {factor.covariate for factor in factors}
-    own = [p for p in progress.parts if p.level == grid.level and set(p.covariates) == covariates]
-    edf = sum(progress.edf[part.name] for part in own if part.role != "window")
-    if len(factors) == 1 and lone:
-        needed += K.w1price
-    if edf < 1.5 and len(factors) > 1 and lone:
-        if K.lone > 100:
-            return []
-        needed += K.lone
-    price, proposals = needed - 1 - np.log(needed), []
+    covariates = tuple(factor.covariate for factor in factors)
+    own = [
+        p
+        for p in progress.parts
+        if (p.level, p.covariates) == (grid.level, covariates) and p.role != "window"
+    ]
+    edf = sum(progress.edf[part.name] for part in own)
+    looks = sum(math.prod(len(along.centres) / 2 for along in each) for each in tapers)
+    needed = SCORE + 2 * math.log(looks * max(progress.site.curves, len(grid.sets)))
+    needed += WARINESS * (wary and (len(factors) == 1 or edf < 1.5))
+    price, proposals = needed - 1 - math.log(needed), []  # that squared score, as a gain
     for each in tapers:
-        totals = _tapered(sums[which, :1], [along.weights for along in each])[0] ** 2
-        mass = _tapered(sums[which, 1:2], [along.squares for along in each])[0]
+        totals = _tapered(sums[which, 0], [along.weights for along in each])
+        mass = _tapered(sums[which, 1], [along.squares for along in each])
         # The fit already follows most of a window that is wide for its resolution.
-        own_widths = each[0].widths if len(each) == 1 else np.full(len(mass), each[0].widths[0])
-        unexplained = (
-            1 + 2 / graded * np.square(own_widths * (1 + edf) ** (1 / graded))
-        ) ** -K.fpow
-        enough = mass > 0.3 * progress.weight / progress.rows
-        scores = np.where(enough, totals / (progress.noise * mass * unexplained + 1e-300), 0)
-        if scores.max() <= K.wbar * needed:
+        width = each[0].widths if len(each) == 1 else each[0].widths[0]
+        absorbed = np.square(1 + 2 / graded * np.square(width * (1 + edf) ** (1 / graded)))
+        scores = (
+            totals**2
+            * absorbed
+            / np.maximum(mass, progress.weight / progress.rows)
+            / progress.noise
+        )
+        if scores.max() <= WORTH_A_TRIAL * needed:
             continue
-        shape = [len(along.centres) for along in each]
-        for width in np.unique(own_widths):
-            own = scores * (own_widths == width)
-            for best in np.argsort(-own)[: K.wtop] if K.wtop > 1 else [own.argmax()]:
-                if own[best] > K.wbar * needed:
-                    place = zip(each, np.unravel_index(best, shape), strict=True)
-                    centre = tuple(float(along.centres[k]) for along, k in place)
-                    part = _window_part(grid, factors, centre, float(width))
-                    proposals.append(Proposal(part, 1, price, scores[best]))
+        for one in np.unique(width):
+            best = int(np.argmax(scores * (width == one)))
+            if scores[best] > WORTH_A_TRIAL * needed:
+                place = zip(
+                    each,
+                    np.unravel_index(best, [len(along.centres) for along in each]),
+                    strict=True,
+                )
+                part = _window_part(
+                    grid, factors, tuple(float(along.centres[k]) for along, k in place), float(one)
+                )
+                proposals.append(
+                    Proposal(part, 1, price, scores[best] - 1 - math.log(scores[best]), local=True)
+                )
     return proposals
 
 
@@ -142,8 +156,7 @@ def _tapers_of(factor: Directions, bins: int, widths: tuple[float, ...]) -> Tape
 
 
 def _tapered(cells: Array, tapers: Sequence[Matrix]) -> Array:
-    """Sums over the cells, a row for each kind, under every product of tapers."""
-    out = cells.T
+    """The cells' sum under every product of tapers."""
     for matrix in tapers:  # each step turns the leading axis of bins into a last one of windows
-        out = (matrix @ out.reshape(matrix.shape[1], -1)).T
-    return out.reshape(len(cells), -1)
+        cells = (matrix @ cells.reshape(matrix.shape[1], -1)).T
+    return cells.ravel()

@@ -1,4 +1,4 @@
-"""Two things that a user may ask of the penalties after REML: a cap on df, and another criterion."""
+"""Changes to the penalties after REML: a check by leaving rows out, a criterion, and caps on df."""
 
 from __future__ import annotations
 
@@ -9,9 +9,13 @@ from scipy import optimize
 
 from addsmooth.criteria import Criterion, descend
 from addsmooth.projection import project
-from addsmooth.projection.points import Array
+from addsmooth.projection.points import Array, row_dots
 from addsmooth.projection.solution import Solution
 from addsmooth.tuning.system import System
+
+LONELY = 200  # with more rows than this for each df, no row has much leverage
+STIFFENINGS = (0, 2, 4, 8, 14)  # log factors that leaving rows out chooses among,
+CLEARLY = 0.02  # if one lowers the error by this share
 
 
 def adjustment(system: System, criterion: str | None) -> Array | None:
@@ -55,3 +59,41 @@ def adjustment(system: System, criterion: str | None) -> Array | None:
         if excess(0) > 0:
             factors = factors * np.exp(optimize.brentq(excess, 0, 80, xtol=1e-7) * own)
     return factors
+
+
+def caution(system: System) -> Array | None:
+    """A common factor on the smooth penalties, if leaving rows out shows that the fit leans on a few.
+
+    REML takes the noise to be normal, and so can spend a wiggle on one lonely, wild row.
+    """
+    batch, variances, size = system.rows.local, system.variances, system.variances.blocks.dense_size
+    smooth = variances.tuned[:size] & (variances.slots[:size, 1] < len(system.trial.theta))
+    if (
+        not smooth.any()
+        or not system.working.family.least_squares
+        or batch.series
+        or variances.eliminated
+    ):
+        return None
+    if (
+        batch.count != system.rows.count
+        or system.trial.solution.shares.sum() < batch.count / LONELY
+    ):
+        return None
+    response, sample = system.working(batch)
+    matrix = variances.blocks.matrix(batch.points)[:, system.trial.solution.kept]
+
+    def error(log: float) -> float:
+        solution = project(
+            system.trial.solution.columns.scaled(np.exp(log * smooth)), system.moments
+        )
+        leverage = sample.weights * row_dots(matrix @ solution.inverse, matrix)
+        left_out = (response - matrix @ solution.dense_coefficients) / np.maximum(
+            1 - leverage, 1e-4
+        )
+        return float(batch.weights @ left_out**2)
+
+    logs = np.array(STIFFENINGS)
+    errors = np.array([error(log) for log in logs])
+    best = int(np.argmin(errors * (1 + CLEARLY) ** np.sign(logs)))
+    return np.exp(logs[best] * smooth) if best else None

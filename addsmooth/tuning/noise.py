@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from addsmooth.K import K
 from addsmooth.projection.bases import Constant
 from addsmooth.projection.columns import independent
 from addsmooth.projection.covariance import Covariance
@@ -25,6 +24,10 @@ from addsmooth.tuning.variances import Piece, Variances
 from addsmooth.tuning.working import MEAN, WEIGHT, Spread, with_mean
 
 ITERATIONS = 8
+EVIDENT = 6.0  # what a noise model that nobody asked for must gain in -2 log-likelihood
+HALF_WAVES = 3  # such a model has each covariate's directions below this frequency,
+FLOOR = 0.03  # and weighs no row as if it had less than this share of the mean variance
+LARGEST_EXCESS = 4.0  # a residual that is so many times too large pulls no harder
 
 
 def fit_spread(
@@ -40,8 +43,9 @@ def fit_spread(
         batch.predict(system.predictor),
         Penalised(system.trial.solution, system.working(batch)[1]),
     )
+    # Residuals are those of rows left out, or else a fit that chases the noise would hide it.
     room = np.maximum(1 - smoother.leverage, 0.02)
-    size = np.abs(batch.y - batch.offset - mean) * np.sqrt(batch.weights) / room**K.loo
+    size = np.abs(batch.y - batch.offset - mean) * np.sqrt(batch.weights) / room
     if not np.mean(size**2) > 1e3 * system.trial.reml.floor:
         return None
     points = with_mean(batch.points, mean, batch.weights).remembering()
@@ -63,13 +67,13 @@ def fit_spread(
     shift, log_sd = np.log(size.mean()), np.zeros(len(size))
     for turn in range(ITERATIONS):  # scoring for a Gamma model, with large residuals reined in
         excess = size / np.exp(shift + log_sd) - 1
-        working = log_sd + np.minimum(excess, K.nclip)
+        working = log_sd + np.minimum(excess, LARGEST_EXCESS)
         moments = Moments.of(blocks, sample, working, len(blocks.bases)).completed(gram)
         reml = Reml(variances, moments, left_out, float(np.mean(excess**2)))
         trial = reml.maximise(theta, 0.1)
         if (
             not (turn or given)
-            and reml.at(np.r_[-40, theta[1:]]).deviance - trial.deviance < K.nevident
+            and reml.at(np.r_[-40, theta[1:]]).deviance - trial.deviance < EVIDENT
         ):
             return None
         theta, before, log_sd = trial.theta, log_sd, matrix @ trial.solution.coefficients
@@ -77,14 +81,14 @@ def fit_spread(
             break
     model = Predictor(blocks, trial.solution.coefficients, 0.0)
     covariance = Covariance.of(trial.solution, trial.noise)
-    edf, floor = float(trial.solution.shares.sum()) - 1, 1e-4 if given else K.floor
+    edf, floor = float(trial.solution.shares.sum()) - 1, 1e-4 if given else FLOOR
     unit = float(np.exp(2 * log_sd).mean())
     fill = float(np.mean(1 / np.hypot(1, floor * unit / np.exp(2 * log_sd))))
     return Spread(model, covariance, (log_sd.min(), log_sd.max()), floor, edf, unit, fill)
 
 
 def _default_parts(covariates: Sequence[Directions], points: Points) -> list[Part]:
-    own = {label: points.terms[label][:, 0] for label in ((MEAN, WEIGHT) if K.nmean else (WEIGHT,))}
+    own = {label: points.terms[label][:, 0] for label in (MEAN, WEIGHT)}
     extra = [
         Bends.on(label, 0, default_axis(x, x), 4)
         for label, x in own.items()
@@ -92,7 +96,7 @@ def _default_parts(covariates: Sequence[Directions], points: Points) -> list[Par
     ]
     level, parts = Parameter("noise", -4.0), []
     for k, factor in enumerate([*covariates, *extra]):
-        index = np.flatnonzero(factor.frequencies < K.ndir)[:, None]
+        index = np.flatnonzero(factor.frequencies < HALF_WAVES)[:, None]
         basis = Product(factor.term, (factor,), index)
         prior = Prior((level,), basis.frequencies, None)
         parts.append(

@@ -36,6 +36,7 @@ class Reml:
     scale: float | None = None
     floor: float = 0.0
     factors: Array | None = None  # on the dense part's penalties
+    thrift: float = 0.0  # the price of a unit of the budgeted columns' variance
 
     def at(self, theta: Array) -> Trial:
         tick()
@@ -114,13 +115,30 @@ class Trial:
         )
         misfit = reml.df * np.log(self.noise) + max(self.solution.misfit, 0) / self.noise
         mean, precision = reml.variances.hyperprior
-        return float(misfit + determinants + (self.theta - mean) @ precision @ (self.theta - mean))
+        prior = (self.theta - mean) @ precision @ (self.theta - mean) + self._spending.sum()
+        return float(misfit + determinants + prior)
+
+    @cached_property
+    def _spending(self) -> Array:
+        """An exponential prior on the products' variances. Without it they can be far larger than
+        the response's, cancel one another at the rows, and swing wildly between them."""
+        budgeted = self.reml.variances.budgeted & self._used
+        return np.asarray(
+            budgeted * self.reml.thrift * np.exp(self.log_sizes) / self.reml.moments.rows
+        )
+
+    @cached_property
+    def _jacobian(self) -> Array:
+        return self.reml.variances.jacobian(self.theta) * ~self._bounded[:, None]
 
     @cached_property
     def derivatives(self) -> tuple[Array, Array]:
         """The gradient of the deviance, and the mean of its expected and average information."""
         mean, precision = self.reml.variances.hyperprior
         gradient, information = 2 * precision @ (self.theta - mean), 2 * precision
+        if self._spending.any():
+            gradient += self._spending @ self._jacobian
+            information = information + (self._jacobian.T * self._spending) @ self._jacobian
         for hat, scaled, jacobian, pairs, _ in self._sections:
             gradient += jacobian.T @ (
                 np.einsum("gaa->a", hat) - (scaled**2).sum(axis=0) / self.noise
@@ -160,7 +178,7 @@ class Trial:
         pairs, and the roots of its precisions.
         """
         variances, solution, size = self.reml.variances, self.solution, len(self.reml.left_out)
-        jacobian = variances.jacobian(self.theta) * ~self._bounded[:, None]
+        jacobian = self._jacobian
         each = [(solution.kept, solution.inverse[None], solution.dense_coefficients[None])]
         if variances.tuned[size:].any():
             local = np.arange(size, len(self._used))

@@ -9,7 +9,6 @@ from functools import cached_property
 import numpy as np
 
 from addsmooth.families.family import Family
-from addsmooth.K import K
 from addsmooth.ordering import canonical_order, evenly
 from addsmooth.projection.bases import Constant
 from addsmooth.projection.points import Array, Sample, Series
@@ -17,8 +16,8 @@ from addsmooth.terms import INTERCEPT, Term
 from addsmooth.terms.curves import curves_of
 from addsmooth.terms.parts import Part
 from addsmooth.terms.term import Site, constant_term
-from addsmooth.tuning import clusters, serial
-from addsmooth.tuning.adjustments import adjustment
+from addsmooth.tuning import clusters, serial, tails
+from addsmooth.tuning.adjustments import adjustment, caution
 from addsmooth.tuning.growth import grow
 from addsmooth.tuning.noise import fit_spread
 from addsmooth.tuning.reweighting import settle
@@ -74,7 +73,9 @@ def search(terms: Sequence[Term], rows: Rows, family: Family, settings: Settings
             ):
                 system = other
                 break
-    return _finished(system, settings)
+    outcome = _finished(system, settings)
+    columns = tails.extended(outcome.selection.columns, plain.site.typical, rows.local.points)
+    return replace(outcome, selection=replace(outcome.selection, columns=columns))
 
 
 def converge(parts: Sequence[Part], batch: Batch, family: Family) -> Outcome:
@@ -94,6 +95,9 @@ def _finished(system: System, settings: Settings) -> Outcome:
     selection, doubt = Selection.of(system), None
     if clusters.CLUSTER in system.parts:
         doubt = clusters.release(system)
+        status = settle(system, CLOSELY)
+    if doubt is None and (factors := caution(system)) is not None:
+        system.hold(factors)
         status = settle(system, CLOSELY)
     if (factors := adjustment(system, settings.criterion)) is not None:
         system.hold(factors)
@@ -139,7 +143,7 @@ class _Search:
         for turn in range(ROUNDS if rows.in_memory else 1):
             if noise and turn in NOISE_ROUNDS:
                 self._weigh_noise(system)
-            if (added := grow(system, self.terms, self._site)) is not None:
+            if (added := grow(system, self.terms, self.site, turn)) is not None:
                 price += added
                 settle(system, LOOSELY)
             elif not (noise and turn < NOISE_ROUNDS.start and self._weigh_noise(system)):
@@ -150,9 +154,9 @@ class _Search:
         """Returns whether the weights changed."""
         batch, given = system.rows.local, self.settings.noise
         covariates = (
-            [d for term in self.terms for d in term.directions(self._site)] if given is True else []
+            [d for term in self.terms for d in term.directions(self.site)] if given is True else []
         )
-        parts = [] if isinstance(given, bool) else _noise_parts(given, self._site)
+        parts = [] if isinstance(given, bool) else _noise_parts(given, self.site)
         spread, mean = fit_spread(system, covariates, parts), batch.predict(system.predictor)
         fresh = spread.precision(batch.points, mean, batch.weights) if spread else batch.weights
         change = np.abs(np.log(fresh / system.working(batch)[1].weights)).mean()
@@ -165,9 +169,9 @@ class _Search:
     def _parts(self) -> list[Part]:
         """Terms with `by` come last, so that they give way where they overlap others."""
         ordered = sorted(self.terms, key=lambda term: (not term.linear, term.by is not None))
-        parts = [part for term in ordered for part in term.parts(self._site)]
+        parts = [part for term in ordered for part in term.parts(self.site)]
         smooth = [term for term in ordered if term.smooth]
-        if smooth and not self._site.has_intercept:
+        if smooth and not self.site.has_intercept:
             at = sum(part.basis.term in {t.label for t in ordered if t.linear} for part in parts)
             parts.insert(at, Part("constant", Constant(smooth[0].label), "level"))
         if count := self.settings.clusters:
@@ -182,10 +186,10 @@ class _Search:
         local, sizes = self.rows.local, []
         sampled = any(part.prior and part.prior.decay for part in parts) and not local.series
         fewest = max(
-            K.smallest, *(3 * term_groups(part) for part in parts if self.rows.in_memory), 0
+            TYPICAL_ROWS, *(3 * term_groups(part) for part in parts if self.rows.in_memory), 0
         )
         size = self.rows.count
-        while sampled and (size := size // K.ratio) >= fewest:
+        while sampled and (size := size // STAGE_RATIO) >= fewest:
             sizes.insert(0, size)
         sizes = [size for size in sizes if size < local.count]
         stages: list[Rows] = [local.take(np.sort(evenly(self._order, size))) for size in sizes]
@@ -207,7 +211,7 @@ class _Search:
         return canonical_order(local.points, local.y)
 
     @cached_property
-    def _site(self) -> Site:
+    def site(self) -> Site:
         local = self.rows.local
         sample = typical = Sample.of(local.points, local.weights)
         curves = len(curves_of(tuple(self.terms)))

@@ -10,7 +10,6 @@ import numpy as np
 
 from addsmooth import limits
 from addsmooth.families.family import Family
-from addsmooth.K import K
 from addsmooth.projection.blocks import Blocks
 from addsmooth.projection.columns import independent
 from addsmooth.projection.groups import Grouped
@@ -25,6 +24,7 @@ from addsmooth.tuning.working import Working
 
 NEGLIGIBLE = 0.03  # a column stays out if its variance is below this share of its own noise
 MOST_COLUMNS = 700  # of the parts that grow, together
+THRIFT = 4.0  # the price in deviance of products whose prior variance is the response's
 ROUGHLY = 0.1  # a gain in -2 log-likelihood that is not worth a step of REML
 
 
@@ -43,7 +43,7 @@ class System:
         self.working = Working(family, self.predictor, shift)
         self.shift = shift
         self.held: Array | None = None  # factors on the penalties, once REML has had its say
-        self.tolerance = ROUGHLY
+        self.tolerance, self._noise_share = ROUGHLY, 0.0
         self._placed: list[Piece] = []  # the pieces that the predictor's coefficients belong to
         self.move_to(rows)
 
@@ -122,25 +122,43 @@ class System:
         floor = max(
             1e-12 * moments.gram[-1, -1] / moments.rows, unit * (1e-15 * shift) ** 2, 1e-250
         )
-        left_out = dependent | self._negligible(theta, K.neglig / 3)
+        left_out = dependent | self._negligible(theta, NEGLIGIBLE / 3)
         if self.held is not None:
             left_out, tolerance = self.trial.reml.left_out, np.inf
         for _ in range(3):
             reml = Reml(
-                variances, moments, left_out, 1.0 if family.known_scale else None, floor, self.held
+                variances,
+                moments,
+                left_out,
+                1.0 if family.known_scale else None,
+                floor,
+                self.held,
+                self._thrift,
             )
             self.trial = reml.maximise(theta, tolerance or self.tolerance)
             theta = self.trial.theta
             if (
                 self.held is not None
-                or not (left_out & ~dependent & ~self._negligible(theta, 3 * K.neglig)).any()
+                or not (left_out & ~dependent & ~self._negligible(theta, 3 * NEGLIGIBLE)).any()
             ):
                 break
-            left_out = dependent | self._negligible(theta, K.neglig / 3)
+            left_out = dependent | self._negligible(theta, NEGLIGIBLE / 3)
         self.values |= {
             p.name: v for p, v in zip(variances.parameters, theta.tolist(), strict=True)
         }
+        total = moments.gram[-1, -1] / moments.rows
+        self._noise_share = min(self.trial.noise / max(total, 1e-300), 1.0)
         return self.trial
+
+    @property
+    def noise(self) -> float:
+        """The variance that a proposal is measured by. It keeps rounding errors from being fitted."""
+        return max(self.trial.noise, 1e3 * self.trial.reml.floor)
+
+    @property
+    def _thrift(self) -> float:
+        """From the noise's share of the response's variance, as the last solution had it."""
+        return THRIFT * self._noise_share
 
     def accept(self, predictor: Predictor) -> None:
         self.predictor, self._placed = predictor, [*self.pieces, *self._eliminated_piece]
@@ -189,9 +207,9 @@ class System:
         sizes = [
             part.prior.log_variances(self.values) + np.log(rows) for part in growing if part.prior
         ]
-        cut = np.log(K.neglig)
-        if sum(map(len, sizes)) > K.most:
-            cut = max(cut, np.partition(np.concatenate(sizes), -K.most)[-K.most])
+        cut = np.log(NEGLIGIBLE)
+        if sum(map(len, sizes)) > MOST_COLUMNS:
+            cut = max(cut, np.partition(np.concatenate(sizes), -MOST_COLUMNS)[-MOST_COLUMNS])
         have = dict.fromkeys(self.parts, 0)
         for piece in self.pieces:
             have[piece.part.name] = have.get(piece.part.name, 0) + len(piece.positions)

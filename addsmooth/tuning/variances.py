@@ -54,11 +54,13 @@ class Variances:
         size, start, tilts = sum(len(positions) for _, positions in listed), 0, []
         self.slots = np.full((size, 2 + MOST_FACTORS), len(index))
         self.frequencies, self.fixed = np.zeros((size, MOST_FACTORS)), np.zeros(size)
+        self.budgeted = np.zeros(size, bool)
         for part, positions in listed:
             own, prior = slice(start, start := start + len(positions)), part.prior
             if prior is None:
                 self.fixed[own] = part.penalty if np.ndim(part.penalty) < 2 else 0
                 continue
+            self.budgeted[own] = prior.budgeted
             local = positions % len(prior.frequencies)
             levels = np.array([index[level.name] for level in prior.levels])
             self.slots[own, 0] = levels[prior.level_of][local] if len(levels) > 1 else levels[0]
