@@ -90,7 +90,7 @@ def _default(
         estimator,
         problem,
         tuning,
-        Penalised(solution, sample),
+        Penalised(solution, sample, exact=system.stand_in is None),
         system.predictor.coefficients[:, None],
         system.shift,
         status=outcome.status,

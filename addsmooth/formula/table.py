@@ -118,6 +118,8 @@ def row_weights(frame: pd.DataFrame, given: Any, default: float = 1.0) -> Array:
 
 
 def plain(values: pd.Series, name: str) -> pd.Series:
+    if values.dtype == np.float64:
+        return pd.Series(values.to_numpy(copy=True), copy=False)
     values = values.reset_index(drop=True)
     if isinstance(values.dtype, pd.ArrowDtype):
         values = pd.Series(values.array.__arrow_array__().to_pandas())  # type: ignore[attr-defined]
@@ -228,7 +230,7 @@ def conform(values: pd.Series, example: pd.Series, name: str) -> pd.Series:
 def complete_rows(columns: Iterable[pd.Series], rows: int) -> Array:
     complete = np.ones(rows, bool)
     for values in columns:
-        complete &= values.notna().to_numpy()
+        complete &= pd.notna(values.to_numpy() if values.dtype == np.float64 else values.array)
     return complete
 
 

@@ -131,7 +131,7 @@ def _gain(analysis: Analysis, parts: list[Finding]) -> float:
     root = np.sqrt(solution.penalty.diagonal()[own])
     posterior, beta = (
         solution.inverse[np.ix_(own, own)] * np.outer(root, root),
-        solution.dense_coefficients[own] * root,
+        analysis.fit.coefficients[solution.kept[own], 0] * root,
     )
     return float(
         beta @ np.linalg.solve(posterior, beta) / max(analysis.variance, 1e-300)

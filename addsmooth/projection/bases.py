@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from addsmooth.projection import loops
-from addsmooth.projection.points import Array, Points, summed
+from addsmooth.projection.points import Array, Matrix, Points, summed
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,14 @@ class Basis(ABC):
 
     def readout(self, at: Points) -> Array | Band:
         return self.rows(at)
+
+    def read(self, at: Points, coefficients: Array, readout: bool) -> Array:
+        """Its columns times coefficients, for a basis that is no band."""
+        return np.dot(self.readout(at) if readout else self.rows(at), coefficients)  # type: ignore[no-any-return,arg-type]
+
+    def cross(self, at: Points, v: Matrix, readout: bool) -> Array:
+        """The transpose of `read`."""
+        return (v.T @ (self.readout(at) if readout else self.rows(at))).T  # type: ignore[no-any-return]
 
     @property
     def band_size(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,13 +15,14 @@ from addsmooth.projection.extension import Extension
 from addsmooth.projection.groups import Grouped, Members
 from addsmooth.projection.loops import BAND
 from addsmooth.projection.points import (
+    CHUNK_ROWS,
     Array,
     Matrix,
     Points,
     accumulated,
+    in_threads,
     slices,
     spans,
-    stacked,
 )
 
 
@@ -65,14 +67,15 @@ class Blocks:
             out = np.zeros((len(part), coefficients.shape[1]))
             for basis, span in self.plain:
                 if basis.term in part.terms:
-                    out += np.dot(_rows(basis, part, readout), coefficients[span])
-            loops.band_read(*self.bands(part), raw, out)
+                    out += basis.read(part, coefficients[span], readout)
+            for starts, values, first in self.band_pieces(part):
+                loops.band_read(starts[None], values[None], raw[first:], out)
             if (beyond := self.beyond(part)) is not None:
                 out += beyond @ coefficients[: self.dense_size]
             members = self.members(part, readout)
             return out + members.spread(own) if members else out
 
-        return stacked(chunk, len(at))
+        return np.concatenate(list(in_threads(chunk, self._slices(at, coefficients.shape[1]))))
 
     def cross(self, v: Matrix, at: Points, readout: bool = True) -> Array:
         """Z'v."""
@@ -82,21 +85,22 @@ class Blocks:
             (out, raw), part, own = totals, at.chunk(rows), v[rows]
             for basis, span in self.plain:
                 if basis.term in part.terms:
-                    out[span] += (own.T @ _rows(basis, part, readout)).T
+                    out[span] += basis.cross(part, own, readout)
             if (beyond := self.beyond(part)) is not None:
                 out[: self.dense_size] += (own.T @ beyond).T
-            starts, values = self.bands(part)
             members = self.members(part, readout)
             if sparse.issparse(own):
-                _add_sparse(raw, _sparse_bands(starts, values, self.raw_size).T @ own)
+                _add_sparse(raw, _sparse_bands(*self.bands(part), self.raw_size).T @ own)
                 if members:
                     _add_sparse(out[self.dense_size :], members.tosparse().T @ own)
                 return
-            loops.band_cross(starts, values, np.require(own, float, ["C", "W"]), raw)
+            own = np.require(own, float, ["C", "W"])
+            for starts, values, first in self.band_pieces(part):
+                loops.band_cross(starts[None], values[None], own, raw[first:])
             if members and grouped:
                 members.collect(own, out[self.dense_size :].reshape(grouped.count, -1, q))
 
-        out, raw = accumulated(add, [(self.size, q), (self.raw_size, q)], slices(len(at)))
+        out, raw = accumulated(add, [(self.size, q), (self.raw_size, q)], self._slices(at, q))
         out[self.banded_columns] += self.from_raw(raw)
         return out
 
@@ -136,21 +140,34 @@ class Blocks:
             start += basis.size
         return out
 
-    def bands(self, at: Points) -> tuple[Array, Array]:
-        """The stacked starts and values of all bands, cut or padded to the width of the loops."""
-        pieces = []
+    def band_pieces(self, at: Points) -> Iterator[tuple[Array, Array, int]]:
+        """Each band's starts, values and first raw coordinate, cut or padded to the loops' width."""
         for basis, _, raw in self.banded:
             if basis.term in at.terms:
                 band = basis.rows(at)
                 assert isinstance(band, Band)
-                cuts = range(0, band.values.shape[1], BAND)
-                pieces += [(band.starts, raw.start + k, band.values[:, k : k + BAND]) for k in cuts]
-        starts = np.empty((len(pieces), len(at)), np.int32)
-        values = np.empty((len(pieces), len(at), BAND))
-        for k, (own, first, entries) in enumerate(pieces):
-            np.add(own, first, out=starts[k])
-            values[k, :, : entries.shape[1]], values[k, :, entries.shape[1] :] = entries, 0
-        return starts, values
+                for k in range(0, band.values.shape[1], BAND):
+                    values = band.values[:, k : k + BAND]
+                    values = (
+                        np.pad(values, ((0, 0), (0, BAND - values.shape[1])))
+                        if values.shape[1] < BAND
+                        else values
+                    )
+                    yield band.starts, np.ascontiguousarray(values), raw.start + k
+
+    def bands(self, at: Points) -> tuple[Array, Array]:
+        """The starts and values of all bands, stacked."""
+        pieces = list(self.band_pieces(at))
+        starts = np.array([own + first for own, _, first in pieces], np.int32).reshape(
+            len(pieces), len(at)
+        )
+        return starts, np.array([values for _, values, _ in pieces]).reshape(
+            len(pieces), len(at), BAND
+        )
+
+    def _slices(self, at: Points, q: int) -> list[slice]:
+        """One vector needs no wide matrices, and longer chunks then spend less of their time in Python."""
+        return slices(len(at), 64 if q == 1 and at.memo is None and len(at) > 4 * CHUNK_ROWS else 0)
 
     def to_raw(self, coefficients: Array) -> Array:
         out = np.zeros((self.raw_size, coefficients.shape[1]))

@@ -88,7 +88,9 @@ class Component(Basis):
 
 
 def column_of(at: Points, term: str, covariate: int) -> Array:
-    return at.remember((term, covariate), lambda: np.array(at.terms[term][:, covariate]))
+    return at.remember(
+        (term, covariate), lambda: np.require(at.terms[term][:, covariate], float, ["C", "W"])
+    )
 
 
 def band_of(lines: BlendedLines, at: Points, term: str, covariate: int, tempered: bool) -> Band:

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import linalg
 
 from addsmooth.projection.axis import Axis
-from addsmooth.projection.components import column_of
+from addsmooth.projection.components import band_of, column_of
 from addsmooth.projection.lines import BlendedLines
 from addsmooth.projection.points import Array, Points
 
@@ -75,10 +75,14 @@ class Directions(ABC):
         return type(self), self.fewest_bins
 
     def values_at(self, at: Points, count: int) -> Array:
-        """At least so many directions. Blocks share them, so they come in a few sizes only."""
-        count = min(max(8, 1 << (count - 1).bit_length()), self.size)
-        x = column_of(at, self.term, self.covariate)
-        return at.remember((self, count), lambda: self.values(x, count))
+        """At least so many directions. Blocks share them, so a few more are made than are asked for."""
+        known = at.remember((self, "values"), list[Array])
+        if not known or known[0].shape[1] < count:
+            known[:] = [self._values_at(at, min(-(-count // 4) * 4, self.size))]
+        return known[0]
+
+    def _values_at(self, at: Points, count: int) -> Array:
+        return self.values(column_of(at, self.term, self.covariate), count)
 
     def position_at(self, at: Points) -> Array:
         return at.remember(self, lambda: self.position(column_of(at, self.term, self.covariate)))
@@ -109,6 +113,15 @@ class Bends(Directions):
     def values(self, x: Array, count: int) -> Array:
         axis = self.lines.axis
         return self.lines.basis(np.clip(x, axis.low, axis.high)) @ self.directions[:, :count]
+
+    def _values_at(self, at: Points, count: int) -> Array:
+        x, axis = column_of(at, self.term, self.covariate), self.lines.axis
+        if len(x) and axis.low <= x.min() and x.max() <= axis.high:  # the curve's own band serves
+            return (
+                band_of(self.lines, at, self.term, self.covariate, True)
+                @ self.directions[:, :count]
+            )
+        return self.values(x, count)
 
     def position(self, x: Array) -> Array:
         return self.lines.axis(x)

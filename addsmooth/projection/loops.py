@@ -118,9 +118,8 @@ def band_cross(starts: Array, values: Array, v: Array, out: Array) -> None:
                 continue
             for k in range(BAND):
                 value, row = values[b, i, k], at + np.uint64(k)
-                if value != 0:
-                    for c in range(v.shape[1]):
-                        out[row, c] += value * v[i, c]
+                for c in range(v.shape[1]):
+                    out[row, c] += value * v[i, c]
 
 
 @compiled

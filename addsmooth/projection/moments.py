@@ -47,14 +47,21 @@ class Moments:
                 members.collect(matrix, link)
         return cls(gram, own, link, len(sample), float(sample.weights.sum()))
 
+    @classmethod
+    def of_matrix(cls, gram: Array, sums: Array, y: Array) -> Moments:
+        """From X'X and X'y, for rows of weight 1."""
+        whole = np.block([[gram, sums[:, None]], [sums, y @ y]])
+        return cls(whole, np.zeros((0, 0, 0)), np.zeros((0, 0, len(whole))), len(y), float(len(y)))
+
     def __add__(self, other: Moments) -> Moments:
         arrays = self.gram + other.gram, self.own + other.own, self.link + other.link
         return Moments(*arrays, self.rows + other.rows, self.weight + other.weight)
 
-    def completed(self, earlier: Moments) -> Moments:
+    def completed(self, earlier: Moments, same_response: bool = False) -> Moments:
         """With the products among the leading columns taken from `earlier` moments."""
-        gram, count = self.gram.copy(), len(earlier.gram) - 1
-        gram[:count, :count] = earlier.gram[:-1, :-1]
+        gram, known = self.gram.copy(), np.arange(len(earlier.gram) - 1)
+        known = np.append(known, -1) if same_response else known
+        gram[np.ix_(known, known)] = earlier.gram[: len(known), : len(known)]
         return replace(self, gram=gram)
 
     def select(self, columns: Array) -> Moments:

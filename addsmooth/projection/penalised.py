@@ -8,19 +8,30 @@ from functools import cached_property
 import numpy as np
 
 from addsmooth.projection.covariance import Covariance
-from addsmooth.projection.moments import whitened
+from addsmooth.projection.moments import Moments, whitened
 from addsmooth.projection.points import Array, Matrix, Points, Sample, row_dots, stacked
 from addsmooth.projection.smoother import Smoother
 from addsmooth.projection.solution import Solution
 
 
 class Penalised(Smoother):
-    """The hat matrix Z A⁻¹ Z'W, of a solution and the rows that its moments came from."""
+    """The hat matrix Z A⁻¹ Z'W, of a solution and the rows that its moments came from.
 
-    def __init__(self, solution: Solution, sample: Sample) -> None:
-        self.solution, self.sample = solution, sample
+    Moments that are not `exact` give the traces. For all else they are summed afresh on first use.
+    """
+
+    def __init__(self, solution: Solution, sample: Sample, exact: bool = True) -> None:
+        self.sample, self._given, self._exact = sample, solution, exact
         self.blocks = solution.columns.blocks
         self.size = self.blocks.size
+
+    @cached_property
+    def solution(self) -> Solution:
+        return (
+            self._given
+            if self._exact
+            else Solution(self._given.columns, Moments.of(self.blocks, self.sample))
+        )
 
     def solve(self, y: Matrix) -> Array:
         weighted = self.sample.weigh(y)
@@ -69,7 +80,7 @@ class Penalised(Smoother):
     @cached_property
     def traces(self) -> dict[str, float]:
         """The moments give them, except where the fit is read otherwise than it was fitted."""
-        blocks, shares, traces = self.blocks, self.solution.shares, dict[str, float]()
+        blocks, shares, traces = self.blocks, self._given.shares, dict[str, float]()
         if not blocks.blended:
             shares = row_dots(self.inverse.dense, self._sides[0].T @ self._sides[1])
         for basis, span in zip(blocks.bases, blocks.spans, strict=True):

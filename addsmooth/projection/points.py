@@ -45,7 +45,7 @@ class Points:
         return len(next(iter(self.terms.values())))
 
     def take(self, rows: slice | Array) -> Points:
-        return Points({label: x[rows] for label, x in self.terms.items()}, self.slope)
+        return Points({label: _rows_of(x, rows) for label, x in self.terms.items()}, self.slope)
 
     def only(self, *labels: str) -> Points:
         return Points({label: self.terms[label] for label in labels}, self.slope)
@@ -141,6 +141,13 @@ class Sample:
     def weigh(self, v: Matrix) -> Matrix:
         """W v."""
         return self.root.T @ (self.root @ v) if self.series else scale_rows(self.weights, v)
+
+
+def _rows_of(x: Array, rows: slice | Array) -> Array:
+    """Each covariate stays in one piece of memory, as bases read them one by one."""
+    if isinstance(rows, slice) or np.asarray(rows).dtype == bool or not x.flags.f_contiguous:
+        return x[rows]
+    return x.T.take(rows, axis=1).T
 
 
 def as_columns(values: ArrayLike) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from addsmooth.projection import loops
 from addsmooth.projection.bases import Band, Basis, By, times
 from addsmooth.projection.directions import Directions
-from addsmooth.projection.points import Array, Points
+from addsmooth.projection.points import Array, Matrix, Points, row_products
 
 TAPER_SDS = 4.2  # a half-width in sds of the squared taper, under which the cubics are orthonormal
 
@@ -38,6 +38,39 @@ class Product(Basis):
 
     def rows(self, at: Points) -> Array | Band:
         return at.remember(self, lambda: times(self.by, at.terms[self.term], self._multiply(at)))
+
+    def read(self, at: Points, coefficients: Array, readout: bool) -> Array:
+        """One vector of coefficients is a small tensor, and needs no column written out."""
+        if not self._by_tensor(at, coefficients):
+            return super().read(at, coefficients, readout)
+        *others, last = self._values(at)
+        tensor = np.zeros([count for *_, count in self._needs])
+        tensor[tuple(self.index.T)] = coefficients[:, 0]
+        out = last @ tensor.reshape(-1, tensor.shape[-1]).T
+        for values in reversed(others):
+            out = np.einsum("iab,ib->ia", out.reshape(len(at), -1, values.shape[1]), values)
+        return np.asarray(times(self.by, at.terms[self.term], out))
+
+    def cross(self, at: Points, v: Matrix, readout: bool) -> Array:
+        if not self._by_tensor(at, v):
+            return super().cross(at, v, readout)
+        first, *others = self._values(at)
+        tensor = (first * times(self.by, at.terms[self.term], v)).T @ row_products(others)
+        return np.asarray(
+            tensor.reshape([count for *_, count in self._needs])[tuple(self.index.T)][:, None]
+        )
+
+    def _by_tensor(self, at: Points, v: Matrix) -> bool:
+        written = at.memo is not None and self in at.memo
+        return (
+            isinstance(v, np.ndarray)
+            and v.shape[1] == 1 < len(self.factors)
+            and not written
+            and len(at) > 0
+        )
+
+    def _values(self, at: Points) -> list[Array]:
+        return [factor.values_at(at, count)[:, :count] for factor, _, count in self._needs]
 
     @cached_property
     def _needs(self) -> list[tuple[Directions, Array, int]]:

@@ -30,7 +30,6 @@ Functions = Mapping[str, Any]
 # What an analysis must be told where it lacks some of its rows.
 _KNOWN = (
     "rows",
-    "traces",
     "has_constant",
     "variance",
     "loglike",
@@ -72,6 +71,7 @@ class Contents:
                 for name in ("coefficients", "shift", "precision", "status")
             },
             "known": _known(analysis) if rows is None or analysis.sampled else None,
+            "traces": analysis.traces,
         }
         if rows is None:
             choice = replace(analysis.choice, series=None, clusters=None)
@@ -117,7 +117,9 @@ class Contents:
         else:
             smoother = Penalised(project(tuning["selection"].columns, state["moments"]), sample)
         fit = Fit(estimator, problem, tuning, smoother, **state["fit"], family=state["family"])
-        analysis = Analysis(own, state["options"], fit, state["choice"], copies)
+        analysis = Analysis(own, state["options"], fit, state["choice"], copies).knowing(
+            traces=state["traces"]
+        )
         return cls(rows, _told(analysis, state["known"]) if state["known"] else analysis)
 
 

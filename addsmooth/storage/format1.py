@@ -176,6 +176,7 @@ def upgraded(header: Mapping[str, Any], read: Reader, functions: Functions, trus
         fit = local_step(fit, rows.response.y - rows.response.offset, family.tau)
     return state | {
         "tuning": tuning,
+        "traces": fit.smoother.traces,
         "moments": fit.smoother.solution.moments if fit.selection else None,  # type: ignore[attr-defined]
         "fit": {
             "coefficients": fit.coefficients,

@@ -6,15 +6,18 @@ from functools import cache
 
 import numpy as np
 from scipy import optimize
+from scipy.linalg import blas
 
 from addsmooth.criteria import Criterion, descend
 from addsmooth.projection import project
-from addsmooth.projection.points import Array, row_dots
+from addsmooth.projection.points import Array
 from addsmooth.projection.solution import Solution
 from addsmooth.tuning.system import System
 
-LONELY = 200  # with more rows than this for each df, no row has much leverage
+CHECKED_ROWS = 5000  # on more rows, the few of high leverage hardly move the error
+LONELY = 40  # with more rows than this for each df, no row has much leverage
 STIFFENINGS = (0, 2, 4, 8, 14)  # log factors that leaving rows out chooses among,
+HOPELESS = 1.05  # an error so many times the best ends the search
 CLEARLY = 0.02  # if one lowers the error by this share
 
 
@@ -77,6 +80,7 @@ def caution(system: System) -> Array | None:
         return None
     if (
         batch.count != system.rows.count
+        or batch.count > CHECKED_ROWS
         or system.trial.solution.shares.sum() < batch.count / LONELY
     ):
         return None
@@ -87,13 +91,19 @@ def caution(system: System) -> Array | None:
         solution = project(
             system.trial.solution.columns.scaled(np.exp(log * smooth)), system.moments
         )
-        leverage = sample.weights * row_dots(matrix @ solution.inverse, matrix)
+        leverage = sample.weights * np.square(
+            blas.dtrsm(1.0, solution.root, matrix.T, lower=True)
+        ).sum(axis=0)
         left_out = (response - matrix @ solution.dense_coefficients) / np.maximum(
             1 - leverage, 1e-4
         )
         return float(batch.weights @ left_out**2)
 
     logs = np.array(STIFFENINGS)
-    errors = np.array([error(log) for log in logs])
-    best = int(np.argmin(errors * (1 + CLEARLY) ** np.sign(logs)))
+    best, least = 0, error(0) / (1 + CLEARLY)
+    for k in range(1, len(logs)):
+        if (found := error(logs[k])) < least:
+            best, least = k, found
+        elif found > HOPELESS * least:
+            break
     return np.exp(logs[best] * smooth) if best else None

@@ -17,10 +17,11 @@ from addsmooth.tuning.trials import Trials
 from addsmooth.tuning.variances import Piece
 from addsmooth.tuning.working import Working
 
-TRIED_COLUMNS = 320  # in one round
+TRIED_COLUMNS, TRIED_WINDOWS = 240, 16  # in one round
 # Up to so many rows a trial is cheap, and doubtful proposals get one too. On more, a rough look
 # must find this share of the price.
 CHEAP_ROWS, PROMISING = 20_000, 0.8
+MATTERS = 0.1  # and then this share of the df, which measure the error of the fit itself
 
 
 def grow(system: System, terms: Sequence[Term], site: Site, turn: int) -> float | None:
@@ -34,7 +35,7 @@ def grow(system: System, terms: Sequence[Term], site: Site, turn: int) -> float 
         system.move_to(system.rows)
         return 0.0
     missing, df = system.missing()
-    wanting = df > 0.5 + 0.02 * system.trial.solution.shares.sum()
+    wanting = df > 0.5 + MATTERS * system.trial.solution.shares[:-1].sum()
     tried = [_trial_piece(proposal, system) for proposal in proposals]
     if not (tried or wanting):
         return None
@@ -62,7 +63,7 @@ def grow(system: System, terms: Sequence[Term], site: Site, turn: int) -> float 
 def _proposals(system: System, terms: Sequence[Term], site: Site, turn: int) -> list[Proposal]:
     """The most promising, as many as one round can try."""
     moments, edf, parts = system.moments, system.edf(), system.parts.values()
-    noise = system.noise
+    noise, total = system.noise, system.trial.solution.shares[:-1].sum()
     progress = {
         term: Progress(
             [p for p in parts if p.basis.term == term.label],
@@ -91,11 +92,17 @@ def _proposals(system: System, terms: Sequence[Term], site: Site, turn: int) -> 
         for term, own in grids.items()
         for proposal in term.proposals(progress[term], {grid: sums[grid] for grid in own})
         if not (proposal.trial and proposal.part.name in system.parts)
-        and (moments.rows <= CHEAP_ROWS or proposal.promise > PROMISING * proposal.price)
+        and (
+            moments.rows <= CHEAP_ROWS
+            or proposal.promise > PROMISING * proposal.price + MATTERS * total
+        )
     ]
     found.sort(key=lambda proposal: proposal.price - proposal.promise)
-    costs = np.cumsum([max(proposal.trial, 6) * bool(proposal.trial) for proposal in found])
-    return found[: np.searchsorted(costs, TRIED_COLUMNS, side="right")]
+    whole = [proposal for proposal in found if not proposal.local]
+    affordable = np.searchsorted(
+        np.cumsum([proposal.trial for proposal in whole]), TRIED_COLUMNS, side="right"
+    )
+    return whole[:affordable] + [proposal for proposal in found if proposal.local][:TRIED_WINDOWS]
 
 
 def _scan(

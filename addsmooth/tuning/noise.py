@@ -13,7 +13,7 @@ from addsmooth.projection.covariance import Covariance
 from addsmooth.projection.directions import Bends, Directions
 from addsmooth.projection.moments import Moments
 from addsmooth.projection.penalised import Penalised
-from addsmooth.projection.points import Points, Sample
+from addsmooth.projection.points import Points
 from addsmooth.projection.products import Product
 from addsmooth.terms.axes import default_axis
 from addsmooth.terms.parts import Parameter, Part, Prior
@@ -24,6 +24,7 @@ from addsmooth.tuning.variances import Piece, Variances
 from addsmooth.tuning.working import MEAN, WEIGHT, Spread, with_mean
 
 ITERATIONS = 8
+LEVERAGE_MATTERS = 50  # with fewer rows than this for each df
 EVIDENT = 6.0  # what a noise model that nobody asked for must gain in -2 log-likelihood
 HALF_WAVES = 3  # such a model has each covariate's directions below this frequency,
 FLOOR = 0.03  # and weighs no row as if it had less than this share of the mean variance
@@ -38,13 +39,11 @@ def fit_spread(
     By default the log sd is a ridge fit on a few directions of each covariate, of the mean and of
     the log weights.
     """
-    batch = system.rows.local
-    mean, smoother = (
-        batch.predict(system.predictor),
-        Penalised(system.trial.solution, system.working(batch)[1]),
-    )
-    # Residuals are those of rows left out, or else a fit that chases the noise would hide it.
-    room = np.maximum(1 - smoother.leverage, 0.02)
+    batch, solution = system.rows.local, system.trial.solution
+    mean, room = batch.predict(system.predictor), 1.0
+    if solution.shares.sum() > batch.count / LEVERAGE_MATTERS:
+        # Residuals are those of rows left out, or else a fit that chases the noise would hide it.
+        room = np.maximum(1 - Penalised(solution, system.working(batch)[1]).leverage, 0.02)
     size = np.abs(batch.y - batch.offset - mean) * np.sqrt(batch.weights) / room
     if not np.mean(size**2) > 1e3 * system.trial.reml.floor:
         return None
@@ -59,18 +58,18 @@ def fit_spread(
         ],
         None,
     )
-    blocks, sample = variances.blocks, Sample(points, np.ones(len(size)))
+    blocks = variances.blocks
     matrix, left_out = blocks.matrix(points), np.zeros(blocks.dense_size, bool)
-    gram, theta = Moments.of(blocks, sample), variances.start({})
+    gram, theta = matrix.T @ matrix, variances.start({})
     free = np.flatnonzero(~variances.tuned & (variances.fixed == 0))
-    left_out[free] = ~independent(gram.gram[np.ix_(free, free)])
+    left_out[free] = ~independent(gram[np.ix_(free, free)])
     shift, log_sd = np.log(size.mean()), np.zeros(len(size))
     for turn in range(ITERATIONS):  # scoring for a Gamma model, with large residuals reined in
         excess = size / np.exp(shift + log_sd) - 1
         working = log_sd + np.minimum(excess, LARGEST_EXCESS)
-        moments = Moments.of(blocks, sample, working, len(blocks.bases)).completed(gram)
+        moments = Moments.of_matrix(gram, matrix.T @ working, working)
         reml = Reml(variances, moments, left_out, float(np.mean(excess**2)))
-        trial = reml.maximise(theta, 0.1)
+        trial = reml.maximise(theta, 0.3)
         if (
             not (turn or given)
             and reml.at(np.r_[-40, theta[1:]]).deviance - trial.deviance < EVIDENT
@@ -94,7 +93,7 @@ def _default_parts(covariates: Sequence[Directions], points: Points) -> list[Par
         for label, x in own.items()
         if np.ptp(x) > 1e-9 * np.abs(x).max()
     ]
-    level, parts = Parameter("noise", -4.0), []
+    level, parts = Parameter("noise", -6.0), []
     for k, factor in enumerate([*covariates, *extra]):
         index = np.flatnonzero(factor.frequencies < HALF_WAVES)[:, None]
         basis = Product(factor.term, (factor,), index)

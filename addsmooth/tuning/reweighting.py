@@ -6,6 +6,7 @@ No step is accepted that raises the penalised deviance.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -28,20 +29,25 @@ def settle(system: System, tolerance: float) -> str:
 
     Returns "converged", "separated" or "unconverged".
     """
-    if system.working.family.least_squares:
+    if system.working.family.least_squares and not system.stand_in:
         system.tune()
         system.accept(system.solved)
         return "converged"
-    running = 0
-    if tolerance < 1:  # a close fit cannot be judged on the weights of an earlier one
+    running, closely = 0, tolerance < 1
+    if closely:  # a close fit cannot be judged on the weights of an earlier one
         system.reweigh()
     for iteration in range(ITERATIONS):
         frozen = running or iteration >= TUNED_ITERATIONS
         system.tune(np.inf if frozen else None)
         length, promise, runaway = _step(system)
         family, gain = _better_shape(system)
-        if promise <= tolerance and gain <= max(tolerance, 1e-7):
-            running = running + 1 if runaway and tolerance < 1 else 0
+        if system.stand_in and length < 1:  # it misled the step, so all the rows take over
+            system.stand_in = None
+        elif promise <= (
+            system.stand_in.tolerance if system.stand_in else tolerance
+        ) and gain <= max(tolerance, 1e-7):
+            system.runaway = runaway
+            running = running + 1 if runaway and closely else 0
             if not running or running > RUNAWAY:
                 return "separated" if running else "converged"
         elif length == 0 and gain <= tolerance:
@@ -50,7 +56,7 @@ def settle(system: System, tolerance: float) -> str:
     return "separated" if runaway else "unconverged"
 
 
-def _step(system: System) -> tuple[float, float, bool]:
+def _step(system: System, start: Predictor | None = None) -> tuple[float, float, bool]:
     """Move towards the projection, as far as that lowers the penalised deviance.
 
     Returns the share of the way, the gain that the whole way promised, and whether means at the
@@ -59,7 +65,16 @@ def _step(system: System) -> tuple[float, float, bool]:
     if system.predictor.shift != system.shift:  # the start is not in the space
         system.accept(system.solved)
         return 1.0, np.inf, False
-    start, end, columns = system.carried, system.solved, system.trial.solution.columns
+    start, end, trial = start or system.carried, system.solved, system.trial
+    # Columns that were just left out are still in the start, at their prior's price.
+    columns = replace(
+        trial.solution.columns,
+        penalty=np.where(
+            trial.reml.left_out,
+            np.nan_to_num(trial.precisions[: end.blocks.dense_size], posinf=0),
+            trial.solution.columns.penalty,
+        ),
+    )
     way = end.coefficients - start.coefficients
 
     def objective(lengths: Sequence[float]) -> tuple[np.ndarray, float, int]:
@@ -76,6 +91,10 @@ def _step(system: System) -> tuple[float, float, bool]:
     if after <= bar and after < np.inf:
         system.accept(end)
         return 1.0, promise, runaway > 0
+    if start.coefficients[outside := np.flatnonzero(trial.reml.left_out)].any():
+        inside = start.coefficients.copy()
+        inside[outside] = 0
+        return _step(system, replace(start, coefficients=inside))
     for lengths in np.split(HALVINGS, 13):
         values = objective(lengths.tolist())[0]
         if (best := values.min()) <= bar and best < np.inf:
@@ -93,9 +112,11 @@ def _along(
 ) -> tuple[np.ndarray, float, int]:
     family, here = working.family, batch.predict(start) + batch.offset
     way = batch.predict(end) + batch.offset - here
-    deviances = [family.deviance(batch.y, here + t * way, batch.weights) for t in lengths]
+    weights = working(batch)[1].weights
+    own = weights if family.least_squares else batch.weights  # the noise model's, if there is one
+    deviances = [family.deviance(batch.y, here + t * way, own) for t in lengths]
     runaway = np.count_nonzero(family.at_edge(family.mean(here[np.abs(way) > 0.01])))
-    return np.array(deviances), float(working(batch)[1].weights @ way**2), runaway
+    return np.array(deviances), float(weights @ way**2), runaway
 
 
 def _better_shape(system: System) -> tuple[Family, float]:

@@ -16,7 +16,7 @@ from addsmooth.terms import INTERCEPT, Term
 from addsmooth.terms.curves import curves_of
 from addsmooth.terms.parts import Part
 from addsmooth.terms.term import Site, constant_term
-from addsmooth.tuning import clusters, serial, tails
+from addsmooth.tuning import clusters, serial, stand_in, tails
 from addsmooth.tuning.adjustments import adjustment, caution
 from addsmooth.tuning.growth import grow
 from addsmooth.tuning.noise import fit_spread
@@ -31,7 +31,7 @@ REMEMBERED_ROWS = 20_000  # a stage up to this size keeps its columns from round
 NOISE_ROWS = 30_000  # a larger stage keeps the noise model of the stage before
 ROUNDS = 7  # of growth in one stage
 NOISE_ROUNDS = range(2, 4)  # structure comes first, so that misfit is not taken for noise
-LOOSELY, CLOSELY, EXACTLY = 2.0, 0.01, 1e-10  # what a further step of reweighting may still promise
+LOOSELY, CLOSELY, EXACTLY = 2.0, 1e-4, 1e-10  # what a further step of reweighting may still promise
 SERIAL_SCORE, SERIAL_GAIN = 1.0, 8.0  # to try serial errors, and to keep them
 
 
@@ -91,7 +91,10 @@ def _finished(system: System, settings: Settings) -> Outcome:
     system.tolerance = system.tolerance if smooth else EXACTLY**0.7
     if system.working.rho:
         serial.fit_correlation(system, reach=0.3)
-    status = settle(system, CLOSELY if smooth else EXACTLY ** (0.7 if parameters else 1))
+    status = "converged"
+    if system.runaway or not system.stand_in:  # with a stand-in, every step has settled already
+        system.stand_in = None
+        status = settle(system, CLOSELY if smooth else EXACTLY ** (0.7 if parameters else 1))
     selection, doubt = Selection.of(system), None
     if clusters.CLUSTER in system.parts:
         doubt = clusters.release(system)
@@ -128,8 +131,28 @@ class _Search:
         for rows in stages:
             if rows is not system.rows:
                 system.move_to(rows)
+                self._find_stand_in(system)
             price += self._grow(system)
         return system, price
+
+    def _find_stand_in(self, system: System) -> None:
+        """A family sums its moments at every step, and so gains from one sooner."""
+        batch = system.rows.local
+        fewest = stand_in.FEWEST * (6 if self.family.least_squares else 2)
+        if (
+            system.rows.in_memory
+            and batch.count > fewest
+            and not any(term.coded for term in self.terms)
+            and not system.eliminated
+        ):
+            order = (
+                self._order
+                if batch.count == len(self._order)
+                else canonical_order(batch.points, batch.y)
+            )
+            system.stand_in = stand_in.StandIn.of(
+                batch, self.terms, system.working(batch)[1].weights, order
+            )
 
     def _grow(self, system: System) -> float:
         rows, price = system.rows, 0.0
@@ -142,7 +165,7 @@ class _Search:
         # Each round is two passes, and over partitions passes are dear.
         for turn in range(ROUNDS if rows.in_memory else 1):
             if noise and turn in NOISE_ROUNDS:
-                self._weigh_noise(system)
+                noise = self._weigh_noise(system)
             if (added := grow(system, self.terms, self.site, turn)) is not None:
                 price += added
                 settle(system, LOOSELY)

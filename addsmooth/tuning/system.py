@@ -14,16 +14,18 @@ from addsmooth.projection.blocks import Blocks
 from addsmooth.projection.columns import independent
 from addsmooth.projection.groups import Grouped
 from addsmooth.projection.moments import Moments
-from addsmooth.projection.points import Array
+from addsmooth.projection.points import Array, spans
 from addsmooth.projection.solution import eliminate, invert_groups
 from addsmooth.terms.parts import Part
 from addsmooth.tuning.reml import Reml, Trial
 from addsmooth.tuning.rows import Predictor, Rows
+from addsmooth.tuning.stand_in import StandIn
 from addsmooth.tuning.variances import Piece, Variances
 from addsmooth.tuning.working import Working
 
-NEGLIGIBLE = 0.03  # a column stays out if its variance is below this share of its own noise
-MOST_COLUMNS = 700  # of the parts that grow, together
+NEGLIGIBLE = 0.15  # a column stays out if its variance is below this share of its own noise,
+SPARE = 2.0  # and one that is in leaves at so many times less
+MOST_COLUMNS = 400  # of the parts that grow, together
 THRIFT = 4.0  # the price in deviance of products whose prior variance is the response's
 ROUGHLY = 0.1  # a gain in -2 log-likelihood that is not worth a step of REML
 
@@ -45,14 +47,22 @@ class System:
         self.held: Array | None = None  # factors on the penalties, once REML has had its say
         self.tolerance, self._noise_share = ROUGHLY, 0.0
         self._placed: list[Piece] = []  # the pieces that the predictor's coefficients belong to
+        self.rows, self.runaway = (
+            rows,
+            False,
+        )  # whether means still move towards the edge of their range
+        self.stand_in: StandIn | None = None
         self.move_to(rows)
 
     def move_to(self, rows: Rows) -> None:
         """Start afresh on these rows, with the columns that they can afford."""
+        self.stand_in = self.stand_in if rows is self.rows else None
         self.rows, wanted = rows, self._wanted(rows.count)
         dense = [part for part in self.parts.values() if part is not self.eliminated]
         self.pieces = [Piece.of(part, wanted.get(part.name)) for part in dense]
         self.variances, self._moments = Variances(self.pieces, self.eliminated), None
+        if self._placed:
+            self.accept(self.carried)
         self.reweigh()
 
     def start_from(self, level: float) -> None:
@@ -82,22 +92,47 @@ class System:
     @property
     def moments(self) -> Moments:
         if self._moments is None:
-            (self._moments,) = self.rows.total(
-                partial(self.working.moments, self.variances.blocks, 0)
-            )
+            self._moments = self._summed(self.variances.blocks, 0)
         return self._moments
 
     def extended(self, pieces: Sequence[Piece]) -> Moments:
         """The moments with further columns. Those among the present ones are not summed again."""
         bases = tuple(piece.basis for piece in (*self.pieces, *pieces))
-        blocks, known = Blocks(bases, self.variances.blocks.grouped), len(self.pieces)
-        (fresh,) = self.rows.total(partial(self.working.moments, blocks, known))
-        return fresh.completed(self.moments)  # type: ignore[no-any-return]
+        fresh = self._summed(Blocks(bases, self.variances.blocks.grouped), len(self.pieces))
+        return fresh.completed(self.moments, same_response=True)
 
-    def append(self, pieces: Sequence[Piece], moments: Moments | None) -> None:
+    def append(self, pieces: Sequence[Piece], moments: Moments) -> None:
+        """Each growing part then becomes one piece, without the columns that it no longer needs."""
         self.parts |= {piece.part.name: piece.part for piece in pieces}
-        self.pieces = [*self.pieces, *pieces]
-        self.variances, self._moments = Variances(self.pieces, self.eliminated), moments
+        self.pieces, wanted = [*self.pieces, *pieces], self._wanted(self.rows.count, SPARE)
+        places = {
+            name: np.full(part.basis.size, -1)
+            for name, part in self.parts.items()
+            if part is not self.eliminated
+        }
+        for piece, span in zip(
+            self.pieces, spans([len(p.positions) for p in self.pieces]), strict=True
+        ):
+            places[piece.part.name][piece.positions] = np.arange(span.start, span.stop)
+        same, merged, columns = (
+            {(p.part.name, p.positions.tobytes()): p for p in self.pieces},
+            [],
+            [],
+        )
+        for name, own in places.items():
+            kept = np.flatnonzero(own >= 0)
+            if name in wanted and (own[wanted[name]] >= 0).any():
+                kept = wanted[name][own[wanted[name]] >= 0]
+            merged.append(same.get((name, kept.tobytes())) or Piece.of(self.parts[name], kept))
+            columns.append(own[kept])
+        self.pieces, self._moments = merged, moments.select(np.concatenate(columns))
+        self.variances = Variances(self.pieces, self.eliminated)
+
+    def _summed(self, blocks: Blocks, known: int) -> Moments:
+        work = (
+            partial(self.stand_in.moments, self.working) if self.stand_in else self.working.moments
+        )
+        return self.rows.total(partial(work, blocks, known))[0]  # type: ignore[no-any-return]
 
     def missing(self) -> tuple[list[Piece], float]:
         """The columns that growing parts now want, and about how many df those would add."""
@@ -122,7 +157,7 @@ class System:
         floor = max(
             1e-12 * moments.gram[-1, -1] / moments.rows, unit * (1e-15 * shift) ** 2, 1e-250
         )
-        left_out = dependent | self._negligible(theta, NEGLIGIBLE / 3)
+        left_out = dependent | self._negligible(theta, NEGLIGIBLE / 10)
         if self.held is not None:
             left_out, tolerance = self.trial.reml.left_out, np.inf
         for _ in range(3):
@@ -139,10 +174,10 @@ class System:
             theta = self.trial.theta
             if (
                 self.held is not None
-                or not (left_out & ~dependent & ~self._negligible(theta, 3 * NEGLIGIBLE)).any()
+                or not (left_out & ~dependent & ~self._negligible(theta, NEGLIGIBLE)).any()
             ):
                 break
-            left_out = dependent | self._negligible(theta, NEGLIGIBLE / 3)
+            left_out = dependent | self._negligible(theta, NEGLIGIBLE / 10)
         self.values |= {
             p.name: v for p, v in zip(variances.parameters, theta.tolist(), strict=True)
         }
@@ -183,7 +218,6 @@ class System:
             for p in (*self.pieces, *self._eliminated_piece)
         ]
         coefficients = np.concatenate([np.zeros(0), *each])
-        coefficients[np.flatnonzero(self.trial.reml.left_out)] = 0
         blocks = self.variances.blocks
         same = blocks is self.predictor.blocks and np.array_equal(
             coefficients, self.predictor.coefficients
@@ -201,7 +235,7 @@ class System:
     def _eliminated_piece(self) -> list[Piece]:
         return [Piece.of(self.eliminated)] if self.eliminated else []
 
-    def _wanted(self, rows: int) -> dict[Hashable, Array]:
+    def _wanted(self, rows: int, leeway: float = 1.0) -> dict[Hashable, Array]:
         """For each growing part, the columns worth having. A part at most triples them at a time."""
         growing = [part for part in self.parts.values() if part.first and part.prior]
         sizes = [
@@ -215,7 +249,8 @@ class System:
             have[piece.part.name] = have.get(piece.part.name, 0) + len(piece.positions)
         return {
             part.name: likeliest(
-                size, min(np.sum(size >= cut), max(3 * have[part.name], part.first))
+                size,
+                min(np.sum(size >= cut - np.log(leeway)), max(3 * have[part.name], part.first)),
             )
             for part, size in zip(growing, sizes, strict=True)
         }

@@ -104,19 +104,26 @@ class Trials:
         count, first = len(solution.kept), np.array([self.spans[k].start for k in local])
         link = self.moments.link[:, :, count + first].reshape(-1, len(local))
         sums = solution.expand(self.moments.gram[:count, count + first], link)
-        fits = system.variances.blocks.read(solution.divide(sums), batch.points, readout=False)
-        levels = Blocks(tuple(self.pieces[k].basis.select(np.arange(1)) for k in local))
-        tapers: Array = levels.read(np.eye(len(local)), batch.points)
         response, sample = system.working(batch)
-        squares = sample.weights * (response + system.shift - batch.predict(system.predictor)) ** 2
-        mass, share = sample.weights[:, None] * tapers**2, self.rows / batch.count
+        residuals, weights, points = (
+            response + system.shift - batch.predict(system.predictor),
+            sample.weights,
+            batch.points,
+        )
+        if stand_in := system.stand_in:
+            residuals, weights, points = (
+                residuals[stand_in.rows],
+                weights[stand_in.rows],
+                stand_in.points,
+            )
+        fits = system.variances.blocks.read(solution.divide(sums), points, readout=False)
+        levels = Blocks(tuple(self.pieces[k].basis.select(np.arange(1)) for k in local))
+        tapers: Array = levels.read(np.eye(len(local)), points)
+        squares = weights * residuals**2
+        mass, share = weights[:, None] * tapers**2, self.rows / len(points)
         rows = share * mass.sum(axis=0) ** 2 / (np.square(mass).sum(axis=0) + 1e-300)
         variances = (
-            share
-            * (squares * sample.weights)
-            @ (tapers - fits) ** 2
-            * system.noise
-            / squares.mean()
+            share * (squares * weights) @ (tapers - fits) ** 2 * system.noise / squares.mean()
         )
         sound = (rows > FEWEST_ROWS) & (self.rest[first, -1] ** 2 > ROBUST_SCORE * variances)
         return [k for k, holds in zip(local, sound, strict=True) if holds]
