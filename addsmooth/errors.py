@@ -49,7 +49,7 @@ def unknown(what: str, name: object, known: Iterable[object]) -> SmoothError:
     near = [
         names[match]
         for match in difflib.get_close_matches(
-            str(name).lower(), alike if what in _MODELS else names
+            str(name).lower(), *((alike, 3, 0.8) if what in _MODELS else (names,))
         )
     ]
     listed = ", ".join(map(repr, near or list(names.values())[:20]))

@@ -270,7 +270,7 @@ def _over(
     data: Any, work: Callable[[pd.DataFrame, int], Any], join: Callable[[Any, Any], Any]
 ) -> Any:
     """One pass. Results are joined in a fixed tree, so the answer does not depend on the workers."""
-    task = dask.delayed(single_threaded_blas(work), pure=False, traverse=False)
+    task = dask.delayed(partial(_on_worker, work), pure=False, traverse=False)
     parts = [task(part, number) for number, part in enumerate(data.to_delayed())]
     while len(parts) > 1:
         parts = [
@@ -279,6 +279,11 @@ def _over(
     total = parts[0].compute()
     tick("passes")
     return total
+
+
+@single_threaded_blas
+def _on_worker(work: Callable[[pd.DataFrame, int], Any], frame: pd.DataFrame, number: int) -> Any:
+    return work(frame, number)
 
 
 def _on_batch(

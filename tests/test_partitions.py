@@ -12,13 +12,18 @@ from numpy.testing import assert_allclose
 
 import addsmooth as asm
 from addsmooth import partitions
+from addsmooth.tuning import search
 from tests.cases import surface
 
 MODELS = {
     "curves": ("y ~ s(x1) + s(x2) + g", {}, {}),
     "surface": ("y ~ lla(x1, x2, z) + offset(z)", {"weights": "w"}, {"cov_type": "HC3"}),
     "groups": ("y ~ lla(x1, x2) + re(unit)", {}, {"cov_type": "HC1"}),
-    "clusters": ("y ~ lla(x1, x2) + g", {}, {"cov_type": "cluster", "cov_kwds": {"groups": "unit"}}),
+    "clusters": (
+        "y ~ lla(x1, x2) + g",
+        {},
+        {"cov_type": "cluster", "cov_kwds": {"groups": "unit"}},
+    ),
     "counts": ("count ~ lla(x1, x2) + C(unit % 5)", {"family": "negativebinomial"}, {}),
     "linear": ("y ~ x1 * g + C(unit)", {}, {"cov_type": "cluster", "cov_kwds": {"groups": "unit"}}),
 }
@@ -27,7 +32,10 @@ MODELS = {
 @pytest.fixture(scope="module")
 def table():
     """Sorted, so that partitions lack levels, and with missing values."""
-    data, rng = surface(20_000).sort_values(["g", "x1"], ignore_index=True), np.random.default_rng(0)
+    data, rng = (
+        surface(20_000).sort_values(["g", "x1"], ignore_index=True),
+        np.random.default_rng(0),
+    )
     data["unit"], data["count"] = rng.integers(200, size=len(data)), rng.poisson(np.exp(data.y))
     return data.assign(y=data.y + 0.2 * np.sin(data.unit), x2=data.x2.mask(data.index % 97 == 0))
 
@@ -35,7 +43,10 @@ def table():
 def assert_agree(found, expected, new, within=0.25):
     ours, theirs = found.get_prediction(new), expected.get_prediction(new)
     assert found.nobs == expected.nobs
-    assert np.sqrt(np.mean(((ours.predicted_mean - theirs.predicted_mean) / theirs.se_mean) ** 2)) < within
+    assert (
+        np.sqrt(np.mean(((ours.predicted_mean - theirs.predicted_mean) / theirs.se_mean) ** 2))
+        < within
+    )
     assert np.median(ours.se_mean / theirs.se_mean) == pytest.approx(1, abs=0.06)
     assert ((found.params - expected.params).abs() <= within * expected.bse + 1e-9).all()
     assert_allclose([found.scale, found.rsquared], [expected.scale, expected.rsquared], rtol=2e-3)
@@ -46,8 +57,12 @@ def assert_agree(found, expected, new, within=0.25):
 @pytest.mark.parametrize("name", MODELS)
 def test_partitions_give_the_fit_in_memory(table, name, count, sample, monkeypatch):
     monkeypatch.setattr(partitions, "SAMPLE_ROWS", sample)
+    monkeypatch.setattr(search, "NOISE_ROWS", min(sample, search.NOISE_ROWS))  # as at full scale
     formula, model, options = MODELS[name]
-    found, expected = (asm.smooth(formula, own, **model).fit(**options) for own in (dd.from_pandas(table, count), table))
+    found, expected = (
+        asm.smooth(formula, own, **model).fit(**options)
+        for own in (dd.from_pandas(table, count), table)
+    )
     assert_agree(found, expected, table.dropna()[::50])
 
 
@@ -62,10 +77,15 @@ def test_results_are_lazy_and_every_report_works(table, tmp_path, monkeypatch):
     predicted, fitted, resid = dask.compute(*lazy)
     assert_allclose(predicted, result.predict(rows))
     assert_allclose(fitted + resid, rows.dropna().y)
-    assert resid @ resid == pytest.approx(result.deviance) and "use a sample" in str(result.summary())
+    assert resid @ resid == pytest.approx(result.deviance) and "use a sample" in str(
+        result.summary()
+    )
     result.report(tmp_path / "report.html")
     result.save(tmp_path / "fit")
-    assert_allclose(asm.load(tmp_path / "fit").get_prediction(rows[1:9]).se_mean, result.get_prediction(rows[1:9]).se_mean)
+    assert_allclose(
+        asm.load(tmp_path / "fit").get_prediction(rows[1:9]).se_mean,
+        result.get_prediction(rows[1:9]).se_mean,
+    )
 
 
 def counted(table, reads):
@@ -78,7 +98,9 @@ def counted(table, reads):
 
 def test_a_gaussian_fit_takes_five_passes_at_most_and_shows_them(table, capsys):
     reads = []
-    result = asm.smooth("y ~ lla(x1, x2, z)", counted(table, reads)).fit(cov_type="HC1", progress=True)
+    result = asm.smooth("y ~ lla(x1, x2, z)", counted(table, reads)).fit(
+        cov_type="HC1", progress=True
+    )
     result.summary()
     assert len(reads) <= 2 * 5 and "passes" in capsys.readouterr().err
 
@@ -129,14 +151,24 @@ def exit_once(part, folder):
     return part
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
 def test_a_cluster_of_two_processes_gives_the_same_fit_even_if_it_loses_one(table, tmp_path):
     data, formula = dd.from_pandas(table, 4), "y ~ lla(x1, x2) + g"
     expected = asm.smooth(formula, data).fit()
-    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    settings = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "silence_logs": 50,
+    }
     with LocalCluster(**settings) as cluster, Client(cluster):
         whole = asm.smooth(formula, data).fit()
-        shaky = asm.smooth(formula, data.map_partitions(exit_once, str(tmp_path), meta=data._meta)).fit()
+        shaky = asm.smooth(
+            formula, data.map_partitions(exit_once, str(tmp_path), meta=data._meta)
+        ).fit()
     assert (tmp_path / "lost").exists()
     for result in (whole, shaky):
         pd.testing.assert_series_equal(result.predict(table), expected.predict(table), rtol=1e-9)

@@ -85,7 +85,7 @@ def estimator_for(terms: tuple[Term, ...], options: Options, mixed: bool = False
     degree = int(term.kind not in ("nw", "nwa"))
     core: Estimator
     if term.kind == "si":
-        core = SingleIndex()
+        core = SingleIndex(degree=int(not options.classic))
     elif term.kind == "gpe":
         core = GloballyPenalised()
     elif term.kind in ("ll", "nw") or term.penalty == 0:

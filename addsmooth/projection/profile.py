@@ -14,23 +14,26 @@ from addsmooth.projection.points import Array, Matrix, Points, Sample, row_dots
 from addsmooth.projection.smoother import Smoother, Stencil
 
 
-def profile(smoother: Smoother, columns: Columns, sample: Sample | None = None) -> Profile:
+def profile(
+    smoother: Smoother, columns: Columns, sample: Sample | None = None, *, centred: bool = False
+) -> Profile:
     """Fit `columns` jointly with `smoother`, which must not reproduce any of them.
 
-    `sample` holds the columns' covariates, if the smoother's own sample lacks them.
+    `sample` holds the columns' covariates, if the smoother's own sample lacks them. If the
+    smoother reproduces constants, `centred` makes the fit free of the columns' origins.
     """
-    return Profile(smoother, columns, sample or smoother.sample)
+    return Profile(smoother, columns, sample or smoother.sample, centred)
 
 
 class Profile(Smoother):
     """Its coefficients are those of the base smoother, then those of the columns."""
 
-    def __init__(self, base: Smoother, columns: Columns, sample: Sample) -> None:
+    def __init__(self, base: Smoother, columns: Columns, sample: Sample, centred: bool) -> None:
         self.base, self.blocks = base, columns.blocks
         points = Points({**base.sample.points.terms, **sample.points.terms})
         self.sample, self.size = Sample(points, sample.weights), base.size + self.blocks.size
         basis = self.blocks.matrix(points, readout=False)
-        self._weighted = self.sample.weigh(basis)
+        self._weighted = self.sample.weigh(basis - centred * np.average(basis, 0, sample.weights))
         self._fits, self._cross = base.solve(basis), base.read_transposed(self._weighted, points)
         kept = np.ix_(columns.kept, columns.kept)
         normal = (basis.T @ self._weighted - self._cross.T @ self._fits)[kept]

@@ -79,4 +79,4 @@ def join(base: Smoother, others: Columns | None, problem: Problem) -> Smoother:
     """Add further columns, but for the first: the constant, which `base` reproduces."""
     if others is None or others.blocks.size == 1:
         return base
-    return profile(base, others.without(slice(1)), problem.sample)
+    return profile(base, others.without(slice(1)), problem.sample, centred=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import optimize
 
@@ -14,9 +16,14 @@ from addsmooth.projection.project import local_fit
 from addsmooth.runtime import tick
 from addsmooth.terms.curves import kernel_name, kernel_of
 
+STEADY = 0.01  # the share of the kernel's variance that is added to the neighbours' own
 
+
+@dataclass(frozen=True)
 class SingleIndex(Estimator):
-    """A Nadaraya-Watson fit on the index, whose first coefficient is 1."""
+    """A local fit on the index, whose first coefficient is 1. As published, its `degree` is 0."""
+
+    degree: int
 
     def tune(self, problem: Problem) -> Tuning:
         term, kernel = problem.term, kernel_of(problem.term)
@@ -24,19 +31,26 @@ class SingleIndex(Estimator):
         # Search over β/h for standardised covariates: it is unconstrained, and free of their order.
         few, rows = problem.thinned(500), problem.thinned(2500)
         starts = [
-            _minimise(few, KERNELS["gaussian"], scale, start, 1e-3) for start in _starts(few, scale)
+            _minimise(few, KERNELS["gaussian"], self.degree, scale, start, 1e-3)
+            for start in _starts(few, scale)
         ]
         rates = min(starts, key=lambda found: found[0])[1] * (len(rows) / len(few)) ** (1 / 5)
         fixed = term.h and scale[0] / term.h[0]
         rates = rates * (fixed / rates[0] if fixed else kernel.sd)
-        rates = _minimise(rows, kernel, scale, rates, 1e-10, int(bool(fixed)))[1] / scale
+        rates = (
+            _minimise(rows, kernel, self.degree, scale, rates, 1e-10, int(bool(fixed)))[1] / scale
+        )
         h = (len(rows) / len(problem)) ** (1 / 5) / abs(rates[0])
-        return {"coefficients": (rates / rates[0]).tolist(), "h": term.h[0] if term.h else h}
+        return {
+            "coefficients": (rates / rates[0]).tolist(),
+            "h": term.h[0] if term.h else h,
+            "degree": self.degree,
+        }
 
     def build(self, problem: Problem, tuning: Tuning) -> Smoother:
         term, x, beta = problem.term, problem.x(problem.term), np.array(tuning["coefficients"])
         index = Sample.of((x - x[0]) @ beta, problem.sample.weights)
-        ridge = local_fit(Full(0), Seminorm(index, tuning["h"], kernel_name(term)))
+        ridge = local_fit(Full(tuning["degree"]), Seminorm(index, tuning["h"], kernel_name(term)))
         return Index(problem.sample, term.label, beta, ridge)
 
     def chosen(self, problem: Problem, tuning: Tuning) -> Chosen:
@@ -68,15 +82,27 @@ def _starts(problem: Problem, scale: Array) -> list[Array]:
 
 
 def _minimise(
-    problem: Problem, kernel: Kernel, scale: Array, start: Array, tolerance: float, held: int = 0
+    problem: Problem,
+    kernel: Kernel,
+    degree: int,
+    scale: Array,
+    start: Array,
+    tolerance: float,
+    held: int = 0,
 ) -> tuple[float, Array]:
     """The smallest leave-one-out error over β/h, with its first `held` entries fixed."""
     x, y, w = problem.x(problem.term), problem.y, problem.sample.weights
-    z, targets = (x - x.mean(axis=0)) / scale, np.column_stack([w * y, w])
+    z = (x - x.mean(axis=0)) / scale
     unit = np.sqrt(w) / (y.std() or 1.0)
 
     def residuals(free: Array) -> Array:
         index = z @ np.r_[start[:held], free][:, None]
+        u = index[:, 0]
+        # A line is taken out first, so that it stands in where neighbours are too few for a slope.
+        rest = y - np.polyval(np.polyfit(u, y, 1), u) if degree else y
+        targets = w[:, None] * np.column_stack(
+            [np.ones(len(u)), rest, u, u * u, u * rest][: 2 + 3 * degree]
+        )
 
         def chunk(part: slice) -> Array:
             weights = kernel.product(index[part], index, np.array(1.0))
@@ -85,7 +111,12 @@ def _minimise(
 
         # A row without neighbours is predicted by the mean.
         sums = stacked(chunk, len(y), 4 * len(y)) + 1e-12 * targets.mean(axis=0)
-        return np.asarray(unit * (y - sums[:, 0] / sums[:, 1]))
+        fitted, *others = (sums[:, 1:] / sums[:, :1]).T
+        if degree:
+            centre, square, product = others
+            slope = (product - centre * fitted) / (square - centre**2 + STEADY * kernel.sd**2)
+            fitted = fitted + slope * (u - centre)
+        return np.asarray(unit * (rest - fitted))
 
     tick()
     if len(start) == held:

@@ -232,7 +232,7 @@ def _tuning(problem: Problem, options: Options, old: Tuning) -> Tuning:
         "others_h": widths,
     }
     if "curves" not in old:
-        return old | joined
+        return old | joined | {"degree": 0}  # that of a single index, the only tuning with one
     return _default(alone(problem), old) | joined | {"h": old["h"], "penalty": old["penalty"]}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -24,8 +25,8 @@ CHEAP_ROWS, PROMISING = 20_000, 0.8
 MATTERS = 0.1  # and then this share of the df, which measure the error of the fit itself
 
 
-def grow(system: System, terms: Sequence[Term], site: Site, turn: int) -> float | None:
-    """One round. Returns the price of the parts that were added, or None if nothing changed."""
+def grow(system: System, terms: Sequence[Term], site: Site, turn: int) -> bool:
+    """One round. Returns whether anything changed."""
     proposals = _proposals(system, terms, site, turn)
     if replacements := [proposal for proposal in proposals if not proposal.trial]:
         for proposal in replacements:
@@ -33,12 +34,12 @@ def grow(system: System, terms: Sequence[Term], site: Site, turn: int) -> float 
             for parameter in proposal.part.parameters if proposal.restart else ():
                 system.values[parameter.name] = parameter.start
         system.move_to(system.rows)
-        return 0.0
+        return True
     missing, df = system.missing()
     wanting = df > 0.5 + MATTERS * system.trial.solution.shares[:-1].sum()
     tried = [_trial_piece(proposal, system) for proposal in proposals]
     if not (tried or wanting):
-        return None
+        return False
     missing, known = missing if wanting else [], len(system.moments.gram) - 1
     moments = system.extended([*missing, *tried])
     accepted = []
@@ -47,7 +48,7 @@ def grow(system: System, terms: Sequence[Term], site: Site, turn: int) -> float 
         for level in tried[k].part.parameters[:1]:
             system.values[level.name] = level.start + rise
     if not (accepted or wanting):
-        return None
+        return False
     fresh = [*missing, *tried]
     own = spans([len(piece.positions) for piece in fresh])
     kept = [*range(len(missing)), *(len(missing) + k for k in accepted)]
@@ -57,7 +58,25 @@ def grow(system: System, terms: Sequence[Term], site: Site, turn: int) -> float 
     system.append([fresh[k] for k in kept], moments.select(columns))
     if accepted and system.rows.in_memory and (more := system.missing()[0]):
         system.append(more, system.extended(more))
-    return sum(proposals[k].price for k in accepted)
+    system.prices |= {proposals[k].part.name: proposals[k].price for k in accepted}
+    return True
+
+
+def prune(system: System) -> bool:
+    """Drop the windows that no longer earn their price: those that fitted a patch of loud noise."""
+    trial, sizes = system.trial, [len(piece.positions) for piece in system.pieces]
+    weak = []
+    for name, price in system.prices.items():
+        own = np.repeat([piece.part.name == name for piece in system.pieces], sizes)
+        if system.parts[name].role == "window" and own.any():
+            without = replace(trial.reml, left_out=trial.reml.left_out | own).at(trial.theta)
+            if without.deviance - trial.deviance < price:
+                weak.append(name)
+    for name in weak:
+        del system.parts[name], system.prices[name]
+    if weak:
+        system.move_to(system.rows)
+    return bool(weak)
 
 
 def _proposals(system: System, terms: Sequence[Term], site: Site, turn: int) -> list[Proposal]:

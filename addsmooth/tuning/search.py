@@ -18,7 +18,7 @@ from addsmooth.terms.parts import Part
 from addsmooth.terms.term import Site, constant_term
 from addsmooth.tuning import clusters, serial, stand_in, tails
 from addsmooth.tuning.adjustments import adjustment, caution
-from addsmooth.tuning.growth import grow
+from addsmooth.tuning.growth import grow, prune
 from addsmooth.tuning.noise import fit_spread
 from addsmooth.tuning.reweighting import settle
 from addsmooth.tuning.rows import Batch, Rows
@@ -60,16 +60,17 @@ class Outcome:
 
 def search(terms: Sequence[Term], rows: Rows, family: Family, settings: Settings) -> Outcome:
     plain = _Search(terms, rows, family, settings)
-    system, price = plain.run()
+    system = plain.run()
     for label, series in settings.possible_series:
         edf = sum(
             value for name, value in system.edf().items() if system.parts[name].basis.term == label
         )
         if serial.correlation_score(system, series, edf) > SERIAL_SCORE:
-            other, cost = _Search(terms, replace(rows.local, series=series), family, settings).run()
+            other = _Search(terms, replace(rows.local, series=series), family, settings).run()
             if (
-                serial.deviance(system) + price - serial.deviance(other) - cost > SERIAL_GAIN
+                serial.deviance(system) - serial.deviance(other) > SERIAL_GAIN
                 and other.working.rho > 0
+                and not serial.overcorrects(other)
             ):
                 system = other
                 break
@@ -102,7 +103,14 @@ def _finished(system: System, settings: Settings) -> Outcome:
     if doubt is None and (factors := caution(system)) is not None:
         system.hold(factors)
         status = settle(system, CLOSELY)
-    if (factors := adjustment(system, settings.criterion)) is not None:
+    for criterion in [
+        settings.criterion,
+        None,
+        None,
+        None,
+    ]:  # a family's new weights can undo a cap
+        if (factors := adjustment(system, criterion)) is None or np.all(factors == 1):
+            break
         system.hold(factors)
         status = settle(system, CLOSELY)
     if system.held is not None:
@@ -117,23 +125,22 @@ class _Search:
     family: Family
     settings: Settings
 
-    def run(self) -> tuple[System, float]:
-        """The grown system, and the price of what was added to it."""
+    def run(self) -> System:
         local, parts = self.rows.local, self._parts()
         family = (
             self.family.started(local.y, local.weights) if self.family.estimated else self.family
         )
         shift = _level(local, family) if self._has_constant else 0.0
         stages = self._stages(parts)
-        system, price = System(parts, stages[0], family, shift), 0.0
+        system = System(parts, stages[0], family, shift)
         if not self._has_constant and not family.least_squares:
             system.start_from(_level(local, family))
         for rows in stages:
             if rows is not system.rows:
                 system.move_to(rows)
                 self._find_stand_in(system)
-            price += self._grow(system)
-        return system, price
+            self._grow(system)
+        return system
 
     def _find_stand_in(self, system: System) -> None:
         """A family sums its moments at every step, and so gains from one sooner."""
@@ -154,8 +161,8 @@ class _Search:
                 batch, self.terms, system.working(batch)[1].weights, order
             )
 
-    def _grow(self, system: System) -> float:
-        rows, price = system.rows, 0.0
+    def _grow(self, system: System) -> None:
+        rows = system.rows
         noise = bool(self.settings.noise) and (
             rows.in_memory and (rows.count <= NOISE_ROWS or self._only_stage)
         )
@@ -166,12 +173,10 @@ class _Search:
         for turn in range(ROUNDS if rows.in_memory else 1):
             if noise and turn in NOISE_ROUNDS:
                 noise = self._weigh_noise(system)
-            if (added := grow(system, self.terms, self.site, turn)) is not None:
-                price += added
+            if grow(system, self.terms, self.site, turn):
                 settle(system, LOOSELY)
             elif not (noise and turn < NOISE_ROUNDS.start and self._weigh_noise(system)):
                 break
-        return price
 
     def _weigh_noise(self, system: System) -> bool:
         """Returns whether the weights changed."""
@@ -187,6 +192,8 @@ class _Search:
             return False
         system.reweigh(spread=spread)
         settle(system, LOOSELY)
+        if prune(system):
+            settle(system, LOOSELY)
         return True
 
     def _parts(self) -> list[Part]:
@@ -216,7 +223,7 @@ class _Search:
             sizes.insert(0, size)
         sizes = [size for size in sizes if size < local.count]
         stages: list[Rows] = [local.take(np.sort(evenly(self._order, size))) for size in sizes]
-        if not self.rows.in_memory and not stages and sampled:
+        if not self.rows.in_memory and sampled and (not stages or local.count == self.rows.count):
             stages.append(local)
         stages.append(self.rows)
         return [

@@ -5,17 +5,35 @@ from __future__ import annotations
 import numpy as np
 from scipy import optimize
 
-from addsmooth.projection.points import Series
+from addsmooth.projection.points import Array, Series
 from addsmooth.tuning.system import System
 
+ZIGZAG = -0.25  # halfway from true innovations' lag-one correlation, 0, to that of differences
 LIMIT = 3.8  # on atanh(rho): beyond 0.999 the errors cannot be told from the intercept
 
 
 def deviance(system: System) -> float:
-    """The restricted deviance with its terms in the seminorm, so that seminorms compare."""
+    """The restricted deviance with its terms in the seminorm and the prices paid, so that fits compare."""
     sample = system.working(system.rows.local)[1]
     own = sample.series.log_determinant if sample.series else 0.0
-    return system.trial.deviance + own - float(np.log(sample.weights).sum())
+    return (
+        system.trial.deviance
+        + sum(system.prices.values())
+        + own
+        - float(np.log(sample.weights).sum())
+    )
+
+
+def overcorrects(system: System) -> bool:
+    """Whether the innovations zigzag, as differences of independent errors do.
+
+    Then the correlation stands for a few jumps in the mean, and not for the errors of most rows.
+    """
+    batch, rho = system.rows.local, system.working.rho
+    assert batch.series is not None
+    residuals, series = batch.y - batch.offset - batch.predict(system.predictor), batch.series
+    innovations = residuals - (series.gaps > 0) * rho**series.gaps * residuals[series.previous]
+    return _rank_correlation(innovations, series) < ZIGZAG
 
 
 def fit_correlation(system: System, reach: float = 2 * LIMIT) -> None:
@@ -47,7 +65,11 @@ def correlation_score(system: System, series: Series, edf: float) -> float:
     independent errors look negatively correlated, by about its `edf` over the rest of the df.
     """
     batch = system.rows.local
-    ranks = np.argsort(np.argsort(batch.y - batch.offset - batch.predict(system.predictor)))
-    centred, n = ranks - ranks.mean(), batch.count
-    lagged = (centred * centred[series.previous])[series.gaps > 0].sum() / (centred @ centred)
+    residuals, n = batch.y - batch.offset - batch.predict(system.predictor), batch.count
+    lagged = _rank_correlation(residuals, series)
     return float((lagged + edf / max(n - edf, 1)) * np.sqrt(n))
+
+
+def _rank_correlation(values: Array, series: Series) -> float:
+    centred = np.argsort(np.argsort(values)) - (len(values) - 1) / 2
+    return float((centred * centred[series.previous])[series.gaps > 0].sum() / (centred @ centred))

@@ -40,6 +40,7 @@ class System:
         self.parts = {part.name: part for part in parts}
         self.eliminated = _to_eliminate(parts, rows)
         self.values: dict[Hashable, float] = {}
+        self.prices: dict[Hashable, float] = {}  # of the parts that growth has added
         self.pieces: list[Piece] = []
         self.predictor = Predictor(Blocks(()), np.zeros(0), shift)
         self.working = Working(family, self.predictor, shift)

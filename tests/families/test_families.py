@@ -28,7 +28,14 @@ def drawn(family, n=800, seed=0):
         "quasibinomial": lambda: rng.beta(12 * share, 12 * (1 - share)).round(1),
         "t": lambda: data.truth + 0.3 * rng.standard_t(3, n),
     }
-    return data.assign(y=draws[family](), mean=data.truth if family == "t" else share if family in ("beta", "quasibinomial") else mean)
+    return data.assign(
+        y=draws[family](),
+        mean=data.truth
+        if family == "t"
+        else share
+        if family in ("beta", "quasibinomial")
+        else mean,
+    )
 
 
 def test_negative_binomial_equals_statsmodels():
@@ -36,24 +43,37 @@ def test_negative_binomial_equals_statsmodels():
     ours = asm.smooth(LINEAR, data, family="negativebinomial").fit()
     theirs = smf.negativebinomial(LINEAR, data).fit(method="newton", disp=0)
     assert_allclose(ours.params, theirs.params[ours.params.index], atol=1e-5)
-    assert_allclose(ours.bse, theirs.bse[ours.params.index], rtol=0.03)  # expected against observed
+    expected = smf.glm(
+        LINEAR, data, family=families.NegativeBinomial(alpha=theirs.params["alpha"])
+    ).fit()
+    assert_allclose(ours.bse, expected.bse[ours.params.index], rtol=1e-3)
     assert ours.family_params["alpha"] == pytest.approx(theirs.params["alpha"], rel=1e-3)
     assert_allclose([ours.llf, ours.aic], [theirs.llf, theirs.aic], rtol=1e-7)
 
 
 def test_beta_equals_statsmodels():
     data = drawn("beta")
-    ours, theirs = asm.smooth(LINEAR, data, family="beta").fit(), BetaModel.from_formula(LINEAR, data).fit(disp=0)
+    ours, theirs = (
+        asm.smooth(LINEAR, data, family="beta").fit(),
+        BetaModel.from_formula(LINEAR, data).fit(disp=0),
+    )
     assert_allclose(ours.params, theirs.params[ours.params.index], atol=1e-4)
-    assert_allclose(ours.bse, theirs.bse[ours.params.index], rtol=0.02)
-    assert ours.family_params["precision"] == pytest.approx(np.exp(theirs.params["precision"]), rel=1e-3)
+    information = -theirs.model.hessian(theirs.params, observed=False)[:-1, :-1]
+    expected = theirs.bse[:-1] * 0 + np.sqrt(np.diag(np.linalg.inv(information)))
+    assert_allclose(ours.bse, expected[ours.params.index], rtol=1e-3)
+    assert ours.family_params["precision"] == pytest.approx(
+        np.exp(theirs.params["precision"]), rel=1e-3
+    )
     assert_allclose([ours.llf, ours.aic], [theirs.llf, theirs.aic], rtol=1e-6)
 
 
 def test_student_t_maximises_scipys_likelihood():
     data = drawn("t")
     ours = asm.smooth("y ~ x1", data, family="t").fit()
-    best = optimize.minimize(lambda p: -stats.t.logpdf(data.y, np.exp(p[2]), p[0] + p[1] * data.x1, np.exp(p[3])).sum(), [0, 0, 1, 0])
+    best = optimize.minimize(
+        lambda p: -stats.t.logpdf(data.y, np.exp(p[2]), p[0] + p[1] * data.x1, np.exp(p[3])).sum(),
+        [0, 0, 1, 0],
+    )
     assert_allclose([*ours.params, *np.log(list(ours.family_params.values()))], best.x, atol=2e-3)
     assert ours.llf == pytest.approx(-best.fun, abs=1e-4)
 
@@ -67,11 +87,30 @@ def test_student_t_maximises_scipys_likelihood():
         ("gamma", families.Gamma(families.links.Sqrt(), check_link=False)),
     ],
 )
+@pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.DomainWarning")
 def test_an_instance_keeps_its_parameters_and_equals_glm(name, family):
     data = drawn(name)
-    ours, theirs = asm.smooth("y ~ 0 + x1 + w", data, family=family).fit(), smf.glm("y ~ 0 + x1 + w", data, family=family).fit(tol=1e-13)
-    for statistic in ("params", "bse", "resid_pearson", "deviance", "scale", "llf", "aic", "df_model"):
-        assert_allclose(getattr(ours, statistic), getattr(theirs, statistic), rtol=1e-5, atol=1e-6, err_msg=statistic)
+    ours, theirs = (
+        asm.smooth("y ~ 0 + x1 + w", data, family=family).fit(),
+        smf.glm("y ~ 0 + x1 + w", data, family=family).fit(tol=1e-13),
+    )
+    for statistic in (
+        "params",
+        "bse",
+        "resid_pearson",
+        "deviance",
+        "scale",
+        "llf",
+        "aic",
+        "df_model",
+    ):
+        assert_allclose(
+            getattr(ours, statistic),
+            getattr(theirs, statistic),
+            rtol=1e-5,
+            atol=1e-6,
+            err_msg=statistic,
+        )
 
 
 def test_the_tweedie_power_maximises_statsmodels_likelihood():
@@ -79,7 +118,9 @@ def test_the_tweedie_power_maximises_statsmodels_likelihood():
     ours = asm.smooth(LINEAR, data, family="tweedie").fit()
 
     def loss(p):
-        return -families.Tweedie(var_power=p[0]).loglike(data.y.to_numpy(), ours.fittedvalues.to_numpy(), scale=p[1])
+        return -families.Tweedie(var_power=p[0]).loglike(
+            data.y.to_numpy(), ours.fittedvalues.to_numpy(), scale=p[1]
+        )
 
     best = optimize.minimize(loss, [1.5, 2], method="Nelder-Mead")
     assert ours.family_params["var_power"] == pytest.approx(best.x[0], abs=1e-3)
@@ -90,16 +131,34 @@ def test_the_tweedie_power_maximises_statsmodels_likelihood():
 
 def test_quasi_poisson_scales_the_errors_and_has_no_likelihood():
     data = drawn("quasipoisson")
-    ours, theirs = asm.smooth(LINEAR, data, family="quasipoisson").fit(), smf.glm(LINEAR, data, family=families.Poisson()).fit(scale="X2")
+    ours, theirs = (
+        asm.smooth(LINEAR, data, family="quasipoisson").fit(),
+        smf.glm(LINEAR, data, family=families.Poisson()).fit(scale="X2"),
+    )
     assert_allclose(ours.bse, theirs.bse[ours.params.index], rtol=1e-5)
     assert np.isnan(ours.aic) and "nan" not in str(ours.summary())
 
 
-@pytest.mark.parametrize("family", ["negativebinomial", "quasipoisson", "tweedie", "gamma", "inversegaussian", "beta", "quasibinomial", "t"])
+@pytest.mark.parametrize(
+    "family",
+    [
+        "negativebinomial",
+        "quasipoisson",
+        "tweedie",
+        "gamma",
+        "inversegaussian",
+        "beta",
+        "quasibinomial",
+        "t",
+    ],
+)
 def test_curves_are_covered_and_residuals_are_standard(family):
     samples = [drawn(family, 500, seed) for seed in range(8)]
     fits = [asm.smooth("y ~ s(x1) + s(x2)", data, family=family).fit() for data in samples]
-    covered = [d["mean"].between(*fit.get_prediction().conf_int().T).mean() for d, fit in zip(samples, fits, strict=True)]
+    covered = [
+        d["mean"].between(*fit.get_prediction().conf_int().T).mean()
+        for d, fit in zip(samples, fits, strict=True)
+    ]
     assert all(fit.converged for fit in fits) and 0.9 < np.mean(covered) < 0.995
     residuals = np.concatenate([fit.diagnostics().residual for fit in fits])
     assert abs(residuals.mean()) < 0.06 and abs(residuals.std() - 1) < 0.06
@@ -131,10 +190,16 @@ def test_no_accepted_step_raises_the_penalised_deviance(monkeypatch):
     step, lengths = reweighting._step, []
 
     def watched(system):
-        batch, columns, family = system.rows.local, system.trial.solution.columns, system.working.family
+        batch, columns, family = (
+            system.rows.local,
+            system.trial.solution.columns,
+            system.working.family,
+        )
 
         def objective(fit):
-            return family.deviance(batch.y, fit(batch.points), batch.weights) + columns.roughness(fit.coefficients)
+            return family.deviance(batch.y, fit(batch.points), batch.weights) + columns.roughness(
+                fit.coefficients
+            )
 
         before, found = objective(system.carried), step(system)
         assert objective(system.predictor) <= before * (1 + 1e-10)
@@ -168,7 +233,10 @@ def test_a_saturated_table_is_reproduced():
 def test_a_quantile_inside_a_mass_at_zero_is_zero():
     x = (rng := np.random.default_rng(0)).random(300)
     y = np.where(rng.random(300) < 0.7, 0, rng.gamma(2, 500, 300))
-    assert asm.smooth("y ~ s(x)", {"x": x, "y": y}, quantile=0.25).fit().fittedvalues.abs().max() < 1e-3
+    assert (
+        asm.smooth("y ~ s(x)", {"x": x, "y": y}, quantile=0.25).fit().fittedvalues.abs().max()
+        < 1e-3
+    )
 
 
 def test_a_surface_has_quantiles_too():

@@ -16,8 +16,15 @@ def rows():
     data, rng = surface(300), np.random.default_rng(1)
     data["age"], data["n"] = rng.integers(18, 70, 300), rng.integers(5, 60, 300)
     data["hits"] = rng.binomial(data.n, special.expit(np.sin(5 * data.x1)))
-    data["t"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 60, 300) * 15, unit="D")
-    extra = {"misses": data.n - data.hits, "logn": np.log(data.n), "k": data.age % 3, "month": data.t.dt.month}
+    data["t"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(
+        rng.integers(0, 60, 300) * 15, unit="D"
+    )
+    extra = {
+        "misses": data.n - data.hits,
+        "logn": np.log(data.n),
+        "k": data.age % 3,
+        "month": data.t.dt.month,
+    }
     return data.assign(**extra, sick=np.where(data.y > 1.3, "yes", "no"))
 
 
@@ -37,7 +44,10 @@ def rows():
     ],
 )
 def test_a_formula_means_what_it_does_in_r(rows, written, meant, family, options, tmp_path):
-    first, second = asm.smooth(written, rows, family=family).fit(), asm.smooth(meant, rows, family=family, **options).fit()
+    first, second = (
+        asm.smooth(written, rows, family=family).fit(),
+        asm.smooth(meant, rows, family=family, **options).fit(),
+    )
     first.save(tmp_path / "fit")
     for result in (first, asm.load(tmp_path / "fit")):
         assert_allclose(result.predict(rows), second.fittedvalues, atol=1e-6)
@@ -46,7 +56,9 @@ def test_a_formula_means_what_it_does_in_r(rows, written, meant, family, options
 def test_trials_have_the_binomial_likelihood_and_none_drop_the_row(rows):
     rows.loc[0, ["hits", "misses"]] = 0
     result = asm.smooth("cbind(hits, misses) ~ s(x1)", rows, family="binomial").fit()
-    assert result.llf == pytest.approx(stats.binom.logpmf(rows.hits[1:], rows.n[1:], result.fittedvalues).sum())
+    assert result.llf == pytest.approx(
+        stats.binom.logpmf(rows.hits[1:], rows.n[1:], result.fittedvalues).sum()
+    )
 
 
 @pytest.mark.parametrize(
@@ -65,7 +77,9 @@ def test_mgcvs_spellings_name_ours(rows, terms, ours):
 
 
 @pytest.mark.parametrize("terms", ["s(x1) + v", "s(x1, by=v)", "lla(x1, v)"])
-@pytest.mark.parametrize("spell", ["{} 000", "€{}", "{} kg", "{},5", "{}%", "2020-03-{:02}", "{}/3/2020", "{} Mar 2020"])
+@pytest.mark.parametrize(
+    "spell", ["{} 000", "€{}", "{} kg", "{},5", "{}%", "2020-03-{:02}", "{}/3/2020", "{} Mar 2020"]
+)
 def test_numbers_and_dates_as_text_are_no_factor(rows, spell, terms):
     rows["v"] = (rows.age % 12 + 1).map(spell.format)
     with pytest.raises(asm.SmoothError, match=r"'v' .*as text, such as .*C\(v\)"):
@@ -80,14 +94,24 @@ def test_a_placeholder_among_numbers_is_quoted(rows):
 
 @pytest.mark.parametrize(
     "labels",
-    [["Q1", "Q2", "Q3"], ["18-24", "25-34", "65+"], ["1st", "2nd", "3rd"], ["1a", "1b", "2c"], ["1970s", "1980s", "1990s"], ["0", "1", "2+"]],
+    [
+        ["Q1", "Q2", "Q3"],
+        ["18-24", "25-34", "65+"],
+        ["1st", "2nd", "3rd"],
+        ["1a", "1b", "2c"],
+        ["1970s", "1980s", "1990s"],
+        ["0", "1", "2+"],
+    ],
 )
 def test_honest_labels_stay_factors(rows, labels):
     assert len(asm.smooth("y ~ v", rows.assign(v=np.take(labels, rows.k))).exog_names) == 3
 
 
 def test_a_categorical_is_a_factor_whatever_its_labels(rows):
-    assert len(asm.smooth("y ~ v", rows.assign(v=rows.k.astype(str).astype("category"))).exog_names) == 3
+    assert (
+        len(asm.smooth("y ~ v", rows.assign(v=rows.k.astype(str).astype("category"))).exog_names)
+        == 3
+    )
 
 
 def test_levels_that_differ_in_spaces_or_case_are_named(rows):
@@ -106,7 +130,10 @@ def test_an_empty_cell_has_no_coefficient(rows):
     rows = rows.query("g != 'c' or k != 2")
     result = asm.smooth("y ~ g * C(k)", rows).fit()
     assert_allclose(result.fittedvalues, rows.groupby(["g", "k"]).y.transform("mean"))
-    assert result.params.isna().sum() == 1 == result.bse.isna().sum() and result.df_model == pytest.approx(7)
+    assert (
+        result.params.isna().sum() == 1 == result.bse.isna().sum()
+        and result.df_model == pytest.approx(7)
+    )
     with pytest.warns(asm.ExtrapolationWarning, match="had no data"):
         result.predict({"g": "c", "k": 2})
 

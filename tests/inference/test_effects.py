@@ -24,7 +24,9 @@ def test_marginal_effects_of_a_linear_model_equal_statsmodels(family, at):
     data, formula = binary(), "y ~ x1 + old + x2"
     ours = asm.smooth(formula, data, family=family).fit().get_margeff(at).summary_frame()
     model = (smf.logit if family == "binomial" else smf.poisson)(formula, data)
-    theirs = model.fit(disp=0, tol=1e-12).get_margeff(at, dummy=True).summary_frame()
+    # statsmodels takes no contrast at the median.
+    theirs = model.fit(disp=0, tol=1e-12).get_margeff(at, dummy=at != "median").summary_frame()
+    theirs = theirs.loc[["x1", "x2"]] if at == "median" else theirs
     assert_allclose(ours.loc[theirs.index], theirs, rtol=1e-4, atol=1e-7)
 
 
@@ -39,28 +41,45 @@ def test_a_factor_has_a_contrast_for_each_level_and_a_transform_both_slopes(data
 
 def test_risks_and_their_differences_average_the_predictions():
     data = binary()
-    result, at = asm.smooth("y ~ s(x1, by=old) + old + s(x2)", data, family="binomial").fit(), [0.2, 0.6]
-    risks = {level: [result.predict(data.assign(x1=x, old=level)).mean() for x in at] for level in ("no", "yes")}
+    result, at = (
+        asm.smooth("y ~ s(x1, by=old) + old + s(x2)", data, family="binomial").fit(),
+        [0.2, 0.6],
+    )
+    risks = {
+        level: [result.predict(data.assign(x1=x, old=level)).mean() for x in at]
+        for level in ("no", "yes")
+    }
     curves = result.partial_effect("x1", at=at, which="mean")
     assert_allclose(curves.effect, risks["no"] + risks["yes"])
     assert curves[["lower", "upper"]].stack().between(0, 1).all()
     gap = result.difference("x1", "old", levels=("yes", "no"), at=at, which="mean")
     assert_allclose(gap.effect, np.subtract(risks["yes"], risks["no"]))
-    draws = result.sample(pd.concat([data.assign(x1=0.2, old=level) for level in ("yes", "no")]), 3000).to_numpy()
+    draws = result.sample(
+        pd.concat([data.assign(x1=0.2, old=level) for level in ("yes", "no")]), 3000
+    ).to_numpy()
     assert (draws[:600] - draws[600:]).mean(axis=0).std() == pytest.approx(gap.se[0], rel=0.06)
 
 
 def test_a_linear_difference_is_a_contrast_of_coefficients(data):
     result = asm.smooth("y ~ x1 * g", data).fit()
-    gap, contrast = result.difference("x1", "g", ("b", "a"), at=[0.5]).iloc[0], smf.ols("y ~ x1 * g", data).fit().t_test("g[T.b] + 0.5 * x1:g[T.b] = 0")
-    assert_allclose([gap.effect, gap.se, gap.lower, gap.upper], [contrast.effect[0], contrast.sd.item(), *contrast.conf_int()[0]])
+    gap, contrast = (
+        result.difference("x1", "g", ("b", "a"), at=[0.5]).iloc[0],
+        smf.ols("y ~ x1 * g", data).fit().t_test("g[T.b] + 0.5 * x1:g[T.b] = 0"),
+    )
+    assert_allclose(
+        [gap.effect, gap.se, gap.lower, gap.upper],
+        [contrast.effect[0], contrast.sd.item(), *contrast.conf_int()[0]],
+    )
     with pytest.raises(asm.SmoothError, match="Name the two values"):
         result.difference("x1", "g")
 
 
 def test_a_slope_includes_the_term_that_its_column_multiplies():
     data = surface(300).assign(y=lambda d: d.y + 3 * d.x1 * np.sin(6 * d.z))
-    result, new = asm.smooth("y ~ s(x1) + s(z, by=x1)", data).fit(), pd.DataFrame({"x1": 0.5, "z": [0.25, 0.8]})
+    result, new = (
+        asm.smooth("y ~ s(x1) + s(z, by=x1)", data).fit(),
+        pd.DataFrame({"x1": 0.5, "z": [0.25, 0.8]}),
+    )
     slopes = (result.predict(new.assign(x1=0.5 + 1e-6)) - result.predict(new)) / 1e-6
     assert_allclose(result.derivatives(new).x1, slopes, atol=1e-3)
 
@@ -74,16 +93,27 @@ def test_interactions_list_what_interacts_with_its_share():
 
 
 def test_concurvity_sees_a_curve_that_correlation_misses():
-    data = surface(600).assign(z=lambda d: (d.x1 - 0.5) ** 2 + 0.01 * d.z, y=lambda d: d.y + 4 * (d.x1 - 0.5) ** 2)
+    data = surface(600).assign(
+        z=lambda d: (d.x1 - 0.5) ** 2 + 0.01 * d.z, y=lambda d: d.y + 4 * (d.x1 - 0.5) ** 2
+    )
     found = asm.smooth("y ~ s(x1) + z + s(x2)", data).fit().concurvity()
-    assert found.observed["z"] > 0.99 and found.worst["s(x2)"] < 0.1 and (found.worst >= found.observed).all()
+    assert (
+        found.observed["z"] > 0.99
+        and found.worst["s(x2)"] < 0.1
+        and (found.worst >= found.observed).all()
+    )
 
 
 def test_draws_have_the_predictions_errors_and_repeat():
-    result, new = asm.smooth("y ~ ll(x1, x2)", surface(100)).fit(), {"x1": [0.3, None, 0.6], "x2": 0.5}
+    result, new = (
+        asm.smooth("y ~ ll(x1, x2)", surface(100)).fit(),
+        {"x1": [0.3, None, 0.6], "x2": 0.5},
+    )
     draws = result.sample(new, draws=4000)
     assert_allclose(draws.std(axis=1), result.get_prediction(new).se_mean, rtol=0.05)
-    assert draws.equals(result.sample(new, draws=4000)) and not draws.equals(result.sample(new, 4000, seed=1))
+    assert draws.equals(result.sample(new, draws=4000)) and not draws.equals(
+        result.sample(new, 4000, seed=1)
+    )
 
 
 def test_each_level_has_its_own_range(data):
@@ -110,7 +140,9 @@ def test_a_surface_keeps_the_offset(offset):
     assert_allclose(grid["mean"], quietly(result.predict, grid.assign(logw=data.logw.median())))
 
 
-@pytest.mark.parametrize(("terms", "options"), [("lla(x1, x2, h=.3, penalty=1)", {}), ("lla(x1, x2)", {"classic": True})])
+@pytest.mark.parametrize(
+    ("terms", "options"), [("lla(x1, x2, h=.3, penalty=1)", {}), ("lla(x1, x2)", {"classic": True})]
+)
 def test_no_usable_new_rows(terms, options):
     result = asm.smooth(f"y ~ {terms}", surface(60)).fit(**options)
     assert result.get_prediction({"x1": [np.nan], "x2": 0.5}).summary_frame().isna().all(axis=None)
@@ -119,12 +151,22 @@ def test_no_usable_new_rows(terms, options):
 def test_a_single_index_and_a_far_bandwidth():
     data = surface(80).assign(y=lambda d: 1 + 2 * d.x1 - d.x2)
     assert_allclose(asm.smooth("y ~ si(x1, x2)", data).fit().fittedvalues, data.y, atol=1e-6)
-    tuning = asm.smooth("y ~ ll(x1, z)", surface(200).assign(y=lambda d: d.y - d.truth + np.sin(5 * d.x1))).fit().tuning
+    tuning = (
+        asm.smooth(
+            "y ~ ll(x1, z)", surface(200).assign(y=lambda d: d.y - d.truth + np.sin(5 * d.x1))
+        )
+        .fit()
+        .tuning
+    )
     assert tuning.h.iloc[0] < 0.5 and tuning.h.iloc[1] == np.inf
 
 
 def summary_pvalue(result, label):
-    return float(next(line for line in str(result.summary()).splitlines() if line.startswith(label + " ")).split()[-1])
+    return float(
+        next(
+            line for line in str(result.summary()).splitlines() if line.startswith(label + " ")
+        ).split()[-1]
+    )
 
 
 @pytest.mark.filterwarnings("ignore::addsmooth.DispersionWarning")
@@ -133,10 +175,14 @@ def test_the_summarys_pvalues_hold_their_size(kind):
     def rejects(seed):
         data, rng = surface(200, seed, noise=1), np.random.default_rng(seed + 999)
         if kind == "uneven":
-            data["y"] = np.sin(4 * data.x1) + np.exp(6 * np.abs(data.z - 0.5)) / 10 * (data.y - data.truth)
+            data["y"] = np.sin(4 * data.x1) + np.exp(6 * np.abs(data.z - 0.5)) / 10 * (
+                data.y - data.truth
+            )
         else:
             data["y"] = rng.poisson(np.exp(3 + np.sin(4 * data.x1)) * rng.gamma(2, 0.5, 200))
-        result = asm.smooth("y ~ s(x1) + s(z)", data, family=None if kind == "uneven" else "poisson").fit()
+        result = asm.smooth(
+            "y ~ s(x1) + s(z)", data, family=None if kind == "uneven" else "poisson"
+        ).fit()
         assert summary_pvalue(result, "s(x1)") < 0.01
         return summary_pvalue(result, "s(z)") < 0.05
 
@@ -147,12 +193,28 @@ def test_the_summary_sees_a_curve_in_a_rare_level():
     data = surface(20_000).assign(g=np.where(np.arange(20_000) < 100, "rare", "common"))
     data["y"] += (data.g == "rare") * 2 * np.sin(12 * data.x1) - data.truth
     result = asm.smooth("y ~ s(x1, by=g) + C(g)", data).fit()
-    assert summary_pvalue(result, "s(x1, by=g): rare") == 0 < summary_pvalue(result, "s(x1, by=g): common")
+    assert (
+        summary_pvalue(result, "s(x1, by=g): rare")
+        == 0
+        < summary_pvalue(result, "s(x1, by=g): common")
+    )
 
 
 def test_the_summary_says_what_was_used_and_dropped(data):
     data = data.assign(x1=data.x1.mask(data.index < 3), unit=data.index // 4)
-    result = asm.smooth("y ~ lla(x1, x2)", data, offset="z", weights="w").fit(cov_type="cluster", cov_kwds={"groups": "unit"})
+    result = asm.smooth("y ~ lla(x1, x2)", data, offset="z", weights="w").fit(
+        cov_type="cluster", cov_kwds={"groups": "unit"}
+    )
     text = str(result.summary())
-    assert all(part in text for part in ("3 rows were dropped", "Offset: z", "Weights: w", "30 clusters", "REML", "x1:x2"))
+    assert all(
+        part in text
+        for part in (
+            "3 rows were dropped",
+            "Offset: z",
+            "Weights: w",
+            "30 clusters",
+            "REML",
+            "interact",
+        )
+    )
     assert not any(part in text for part in ("smooth_backfit", "local_h", "penalty"))

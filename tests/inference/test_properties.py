@@ -29,9 +29,17 @@ MODELS = [
     {"variance": "~ s(x2)"},
     {"serial": ("time", "unit")},
     {"quantile": 0.3},
-    *({"family": name} for name in ("poisson", "binomial", "gamma", "negativebinomial", "tweedie", "beta", "t")),
+    *(
+        {"family": name}
+        for name in ("poisson", "binomial", "gamma", "negativebinomial", "tweedie", "beta", "t")
+    ),
 ]
-COVARIANCES = [{}, {"cov_type": "HC2"}, {"cov_type": "cluster", "cov_kwds": {"groups": "unit"}}, {"cov_type": "HAC"}]
+COVARIANCES = [
+    {},
+    {"cov_type": "HC2"},
+    {"cov_type": "cluster", "cov_kwds": {"groups": "unit"}},
+    {"cov_type": "HAC"},
+]
 RNG = np.random.default_rng(0)
 DRAWS = [(k % len(TERMS), k % len(MODELS), int(RNG.integers(len(COVARIANCES)))) for k in range(33)]
 
@@ -40,7 +48,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::addsmooth.ExtrapolationWarning"
 
 @pytest.fixture(scope="module", params=DRAWS, ids=lambda draw: "-".join(map(str, draw)))
 def fitted(request):
-    terms, model, options = TERMS[request.param[0]], MODELS[request.param[1]], COVARIANCES[request.param[2]]
+    terms, model, options = (
+        TERMS[request.param[0]],
+        MODELS[request.param[1]],
+        COVARIANCES[request.param[2]],
+    )
     data, rng = surface(480, seed=sum(request.param)), np.random.default_rng(1)
     data["unit"], data["time"] = np.divmod(np.arange(480), 12)
     mean, share = np.exp(0.5 * data.truth), special.expit(0.5 * data.truth - 0.5)
@@ -65,13 +77,17 @@ def test_slopes_are_differences_of_predictions(fitted):
 
 def test_terms_sum_to_the_predictor(fitted):
     result, data = fitted
-    assert_allclose(result.predict_terms(data).sum(axis=1), result.predict(which="linear"), atol=1e-9)
+    assert_allclose(
+        result.predict_terms(data).sum(axis=1), result.predict(which="linear"), atol=1e-9
+    )
     assert result.edf.sum() == pytest.approx(result.hat_matrix_diag.sum()) and result.converged
 
 
 def test_an_effect_is_the_same_contrast_of_predictions(fitted):
     result, data = fitted
-    effect = result.partial_effect("x1", at=[0.8], reference=0.3, which="mean", by={"x2": [0.5]}).iloc[0]
+    effect = result.partial_effect(
+        "x1", at=[0.8], reference=0.3, which="mean", by={"x2": [0.5]}
+    ).iloc[0]
     high, low = (result.predict(data.assign(x1=value, x2=0.5)) for value in (0.8, 0.3))
     weights = data.w if result.model.request.weights else None
     assert effect.effect == pytest.approx(np.average(high - low, weights=weights), abs=1e-9)
@@ -80,10 +96,19 @@ def test_an_effect_is_the_same_contrast_of_predictions(fitted):
 def test_an_effects_error_is_that_of_the_same_contrast_of_draws(fitted):
     result, data = fitted
     effect = result.partial_effect("x1", at=[0.8], reference=0.3, by={"x2": [0.5]}).iloc[0]
-    link, weights = result.analysis.fit.family.predictor, data.w if result.model.request.weights else None
-    rows = data.assign(x1=0.8, x2=0.5).merge(data.assign(x1=0.3, x2=0.5), how="outer").sort_values(["x1", "unit", "time"])
+    link, weights = (
+        result.analysis.fit.family.predictor,
+        data.w if result.model.request.weights else None,
+    )
+    rows = (
+        data.assign(x1=0.8, x2=0.5)
+        .merge(data.assign(x1=0.3, x2=0.5), how="outer")
+        .sort_values(["x1", "unit", "time"])
+    )
     low, high = np.split(link(result.sample(rows, draws=4000, random=False).to_numpy()), 2)
-    assert np.average(high - low, axis=0, weights=weights).std() == pytest.approx(effect.se, rel=0.05)
+    assert np.average(high - low, axis=0, weights=weights).std() == pytest.approx(
+        effect.se, rel=0.05
+    )
 
 
 def test_a_saved_fit_predicts_the_same_with_or_without_its_rows(fitted, tmp_path):
@@ -93,14 +118,27 @@ def test_a_saved_fit_predicts_the_same_with_or_without_its_rows(fitted, tmp_path
         result.save(tmp_path / "fit", data=data)
         copies.append(asm.load(tmp_path / "fit"))
     for copy in copies:
-        assert_allclose(copy.get_prediction(new).summary_frame(), result.get_prediction(new).summary_frame(), rtol=1e-9)
-        assert_allclose([*copy.bse, copy.aic, copy.rsquared], [*result.bse, result.aic, result.rsquared], rtol=1e-9)
+        assert_allclose(
+            copy.get_prediction(new).summary_frame(),
+            result.get_prediction(new).summary_frame(),
+            rtol=1e-9,
+        )
+        assert_allclose(
+            [*copy.bse, copy.aic, copy.rsquared],
+            [*result.bse, result.aic, result.rsquared],
+            rtol=1e-9,
+        )
     assert str(copies[2].summary()) == str(result.summary())
 
 
 def test_every_call_works(fitted):
     result = fitted[0]
-    tables = [result.get_margeff().summary_frame(), result.concurvity(), result.diagnostics(), result.partial_effect("x2", simultaneous=True)]
+    tables = [
+        result.get_margeff().summary_frame(),
+        result.concurvity(),
+        result.diagnostics(),
+        result.partial_effect("x2", simultaneous=True),
+    ]
     assert all(np.isfinite(table.select_dtypes("number")).all(axis=None) for table in tables)
     assert result.interactions().share.between(0, 1).all()
-    assert result.test_significance("x1").pvalue <= 1 and 0 < result.test_linearity(1).pvalue <= 1
+    assert result.test_significance("x1").pvalue <= 1 and 0 < result.test_linearity(0).pvalue <= 1

@@ -84,7 +84,7 @@ def test_local_constant_smooth_backfitting_matches_fdapace(classic):
 
 def test_single_index_matches_np():
     ref = Reference("single_index")
-    result = ref.fit("si(x1, x2, x3, kernel='gaussian')")
+    result = ref.fit("si(x1, x2, x3, kernel='gaussian')", classic=True)
     ref.check("coefficients", result.tuning["index"])
     ref.check("mean", quietly(result.predict, ref.at))
     ref.check("criterion", np.mean((result.resid / (1 - result.hat_matrix_diag)) ** 2))

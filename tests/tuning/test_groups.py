@@ -49,11 +49,18 @@ def test_which_block_is_eliminated_changes_nothing():
     data = grouped(400).assign(y=lambda d: d.y + 0.3 * np.sin(d.site) * (1 + 3 * d.x1))
     with_slopes = asm.smooth("y ~ x1 + re(unit) + re(site, x1)", data).fit()
     # Both factors by hand, at the fitted variances.
-    sd, corr = with_slopes.variance_components.sd.to_numpy(), with_slopes.variance_components.correlation.iloc[2]
+    sd, corr = (
+        with_slopes.variance_components.sd.to_numpy(),
+        with_slopes.variance_components.correlation.iloc[2],
+    )
     local, x = np.column_stack([np.ones(400), data.x1]), np.column_stack([np.ones(400), data.x1])
     inner = np.outer(sd[1:3], sd[1:3]) * [[1, corr], [corr, 1]]
     same = {name: np.equal.outer(*[data[name].to_numpy()] * 2) for name in ("unit", "site")}
-    v = sd[0] ** 2 * same["unit"] + local @ inner @ local.T * same["site"] + sd[3] ** 2 * np.eye(400)
+    v = (
+        sd[0] ** 2 * same["unit"]
+        + local @ inner @ local.T * same["site"]
+        + sd[3] ** 2 * np.eye(400)
+    )
     covariance = np.linalg.inv(x.T @ np.linalg.solve(v, x))
     assert_allclose(with_slopes.params, covariance @ x.T @ np.linalg.solve(v, data.y), rtol=1e-6)
     assert_allclose(with_slopes.cov_params(), covariance, rtol=1e-4)
@@ -62,7 +69,10 @@ def test_which_block_is_eliminated_changes_nothing():
 def test_nested_groups_are_groups_of_pairs():
     data = grouped().assign(inner=lambda d: d.index % 2, pair=lambda d: 2 * d.unit + d.index % 2)
     data["y"] += np.random.default_rng(1).normal(0, 0.4, 120)[data.pair]
-    fits = [asm.smooth(f"y ~ s(x1) + {t}", data).fit() for t in ("re(unit) + re(pair)", "re(unit) + re(unit:inner)", "re(unit/inner)")]
+    fits = [
+        asm.smooth(f"y ~ s(x1) + {t}", data).fit()
+        for t in ("re(unit) + re(pair)", "re(unit) + re(unit:inner)", "re(unit/inner)")
+    ]
     for other in fits[1:]:
         assert_allclose(other.predict(data), fits[0].fittedvalues, atol=1e-6)
     assert "0:1" in fits[1].random_effects["re(unit:inner)"].index
@@ -87,7 +97,9 @@ def test_each_group_gets_its_curve():
     data = grouped(1500, 50)
     waves = np.random.default_rng(2).normal(0, 0.5, 30)[data.unit] * np.sin(5 * data.x1)
     data["y"] += waves
-    curved, level = (asm.smooth(f"y ~ s(x1) + s(x2) + {t}", data).fit() for t in ("re(unit, s(x1))", "re(unit)"))
+    curved, level = (
+        asm.smooth(f"y ~ s(x1) + s(x2) + {t}", data).fit() for t in ("re(unit, s(x1))", "re(unit)")
+    )
     truth = data.truth + data.own + waves
     assert rmse(curved.fittedvalues, truth) < 0.11 < 0.25 < rmse(level.fittedvalues, truth)
 
@@ -98,7 +110,11 @@ def test_families_recover_the_groups_sd(family):
     predictor = data.truth + data.own - 0.5
     mean = special.expit(predictor) if family == "binomial" else np.exp(predictor)
     noisy = mean * rng.gamma(4, 1 / 4, 3000)
-    data["y"] = {"poisson": rng.poisson(mean), "gamma": noisy, "negativebinomial": rng.poisson(noisy)}.get(family, 1 * (rng.random(3000) < mean))
+    data["y"] = {
+        "poisson": rng.poisson(mean),
+        "gamma": noisy,
+        "negativebinomial": rng.poisson(noisy),
+    }.get(family, 1 * (rng.random(3000) < mean))
     result = asm.smooth("y ~ s(x1) + s(x2) + re(unit)", data, family=family).fit()
     assert result.converged
     assert result.variance_components.sd.iloc[0] == pytest.approx(data.own.std(), rel=0.15)
@@ -108,15 +124,24 @@ def test_families_recover_the_groups_sd(family):
 @pytest.mark.parametrize("formula", ["y ~ C(unit) + x1 + g", "y ~ 0 + C(unit) + x1"])
 def test_many_fixed_effects_equal_least_squares(formula, cov_type):
     data = grouped()
-    options = {"cov_type": cov_type, "cov_kwds": {"groups": data.site} if cov_type == "cluster" else None}
+    options = {
+        "cov_type": cov_type,
+        "cov_kwds": {"groups": data.site} if cov_type == "cluster" else None,
+    }
     ours, theirs = asm.smooth(formula, data).fit(**options), smf.ols(formula, data).fit(**options)
     assert ours.analysis.fit.smoother.blocks.grouped is not None
     assert_allclose(ours.params[theirs.params.index], theirs.params, atol=1e-9)
     assert_allclose(ours.bse[theirs.params.index], theirs.bse, rtol=1e-7)
-    assert_allclose(ours.cov_params().loc[theirs.params.index, theirs.params.index], theirs.cov_params(), atol=1e-10)
+    assert_allclose(
+        ours.cov_params().loc[theirs.params.index, theirs.params.index],
+        theirs.cov_params(),
+        atol=1e-10,
+    )
     assert_allclose(ours.get_prediction().se_mean, theirs.get_prediction().se_mean, rtol=1e-7)
     assert ours.aic == pytest.approx(theirs.aic)
-    assert sum("C(unit)" in line for line in str(ours.summary()).splitlines()) == 2  # with the formula
+    assert (
+        sum("C(unit)" in line for line in str(ours.summary()).splitlines()) == 2
+    )  # with the formula
 
 
 @pytest.mark.parametrize("terms", ["s(x1)", "ll(x1, x2, h=0.5)"])

@@ -34,7 +34,10 @@ def test_intervals_follow_the_noise(variance):
 
 
 def test_even_noise_is_seldom_modelled_and_never_for_a_linear_formula():
-    fits = [asm.smooth("y ~ s(x1) + s(x2)", surface(300, seed, interaction=0)).fit() for seed in range(20)]
+    fits = [
+        asm.smooth("y ~ s(x1) + s(x2)", surface(300, seed, interaction=0)).fit()
+        for seed in range(20)
+    ]
     assert sum(np.ptp(fit.predict(which="sd")) > 0 for fit in fits) <= 1
     assert np.ptp(asm.smooth("y ~ x1", uneven()).fit().predict(which="sd")) == 0
 
@@ -45,7 +48,9 @@ def test_weights_that_are_not_precisions_buy_no_wiggles():
     assert rmse(result.fittedvalues, data.truth) < 0.035
 
 
-@pytest.mark.parametrize(("variance", "family"), [("s(x1)", None), ("~ re(g)", None), ("~ x1", "gamma")])
+@pytest.mark.parametrize(
+    ("variance", "family"), [("s(x1)", None), ("~ re(g)", None), ("~ x1", "gamma")]
+)
 def test_bad_variance_formulas_are_refused(data, variance, family):
     with pytest.raises(asm.SmoothError, match="variance"):
         asm.smooth("np.exp(y) ~ s(x1)", data, variance=variance, family=family)
@@ -55,7 +60,10 @@ def test_clusters_smooth_each_term_as_far_as_it_needs():
     rng, data = np.random.default_rng(0), surface(2000).assign(unit=np.arange(2000) // 50)
     data["between"] = rng.random(40)[data.unit]
     data["y"] += np.sin(20 * data.x1) + data.between + rng.normal(size=40)[data.unit] - data.truth
-    plain, by_unit = (asm.smooth("y ~ s(x1) + s(between)", data).fit(**options) for options in ({}, clustered("unit")))
+    plain, by_unit = (
+        asm.smooth("y ~ s(x1) + s(between)", data).fit(**options)
+        for options in ({}, clustered("unit"))
+    )
     assert by_unit.edf["s(between)"] < 4 < 10 < plain.edf["s(between)"]
     effect = by_unit.partial_effect("x1")
     assert np.std(effect.effect - np.sin(20 * effect.x1)) < 0.12
@@ -78,7 +86,10 @@ def test_too_few_clusters_are_counted_and_not_tested(data):
 
 def test_large_integer_ids_stay_apart(data):
     ids = pd.Series(np.arange(120) % 12, dtype="Int64").mask(np.arange(120) == 0)
-    small, large = (asm.smooth("y ~ x1", data.assign(c=c)).fit(**clustered("c")).bse for c in (ids, ids + 10**16))
+    small, large = (
+        asm.smooth("y ~ x1", data.assign(c=c)).fit(**clustered("c")).bse
+        for c in (ids, ids + 10**16)
+    )
     assert_allclose(small, large)
 
 
@@ -92,7 +103,9 @@ def test_copies_are_named_and_count_once(family):
     assert_allclose(result.bse, once.bse)
     assert_allclose(result.fittedvalues, once.predict(merged))
     assert result.test_additivity().pvalue == once.test_additivity().pvalue
-    assert result.nobs == 230 and result.hat_matrix_diag.sum() == pytest.approx(once.hat_matrix_trace)
+    assert result.nobs == 230 and result.hat_matrix_diag.sum() == pytest.approx(
+        once.hat_matrix_trace
+    )
 
 
 @pytest.mark.parametrize("kind", ["rare", "steep", "counts", "rounded"])

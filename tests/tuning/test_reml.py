@@ -26,7 +26,12 @@ def table():
     data, rng = surface(320), np.random.default_rng(1)
     data["unit"], data["site"] = np.arange(320) // 8, rng.integers(9, size=320)
     data["y"] += 4 * np.exp(-150 * ((data.x1 - 0.7) ** 2 + (data.x2 - 0.3) ** 2))
-    return data.assign(y=data.y + 0.3 * np.sin(data.unit) * (1 + 2 * data.x1) + 0.4 * np.cos(data.site) * data.x2)
+    return data.assign(
+        y=data.y
+        + 0.3 * np.sin(data.unit) * (1 + 2 * data.x1)
+        + np.cos(3 * data.unit) * data.x1
+        + 0.4 * np.cos(data.site) * data.x2
+    )
 
 
 def written_out(columns, points):
@@ -34,7 +39,9 @@ def written_out(columns, points):
     blocks = columns.blocks
     kept = np.r_[columns.kept, blocks.dense_size : blocks.size]
     groups = [columns.group_penalty] * (blocks.grouped.count if blocks.grouped else 0)
-    return blocks.read(np.eye(blocks.size), points)[:, kept], linalg.block_diag(columns.penalty_matrix(), *groups)
+    return blocks.read(np.eye(blocks.size), points)[:, kept], linalg.block_diag(
+        columns.penalty_matrix(), *groups
+    )
 
 
 @pytest.mark.parametrize("serial", [False, "order"])
@@ -63,8 +70,15 @@ def test_fit_leverages_and_variances_equal_the_dense_solve(table, terms, serial)
 
 
 def test_the_table_brings_in_every_kind_of_part(table):
-    result = asm.smooth("y ~ " + FORMULAS["products and windows"], table, weights="w", variance="constant").fit()
-    assert {f.role for f in result.analysis.fit.selection.findings} == {"line", "curve", "product", "window"}
+    result = asm.smooth(
+        "y ~ " + FORMULAS["products and windows"], table, weights="w", variance="constant"
+    ).fit()
+    assert {f.role for f in result.analysis.fit.selection.findings} == {
+        "line",
+        "curve",
+        "product",
+        "window",
+    }
 
 
 def system_of(terms, table):
@@ -79,7 +93,10 @@ def test_the_gradient_equals_finite_differences(table, terms):
     trial = system_of(terms, table).trial
     theta = trial.theta + np.random.default_rng(0).normal(0, 0.2, len(trial.theta))
     steps = 1e-5 * np.eye(len(theta))
-    expected = [(trial.reml.at(theta + step).deviance - trial.reml.at(theta - step).deviance) / 2e-5 for step in steps]
+    expected = [
+        (trial.reml.at(theta + step).deviance - trial.reml.at(theta - step).deviance) / 2e-5
+        for step in steps
+    ]
     gradient, information = trial.reml.at(theta).derivatives
     assert_allclose(gradient, expected, atol=1e-4)
     assert np.linalg.eigvalsh(information).min() > 0
@@ -94,11 +111,19 @@ def test_the_criterion_is_the_restricted_likelihood(table, terms):
     def dense(trial):
         z, penalty = written_out(trial.solution.columns, system.rows.local.points)
         free = np.diag(penalty) == 0
-        v = np.diag(1 / w) + z[:, ~free] @ np.linalg.solve(penalty[np.ix_(~free, ~free)], z[:, ~free].T)
+        v = np.diag(1 / w) + z[:, ~free] @ np.linalg.solve(
+            penalty[np.ix_(~free, ~free)], z[:, ~free].T
+        )
         contrasts = linalg.null_space(z[:, free].T)
         inner, seen = contrasts.T @ v @ contrasts, contrasts.T @ y
         prior = (trial.theta - mean) @ precision @ (trial.theta - mean)
-        return len(seen) * np.log(seen @ np.linalg.solve(inner, seen)) + np.linalg.slogdet(inner)[1] + prior
+        products = trial.solution.kept[system.variances.budgeted[trial.solution.kept]]
+        prior += trial.reml.thrift * np.sum(trial.reml.unit / trial.precisions[products])
+        return (
+            len(seen) * np.log(seen @ np.linalg.solve(inner, seen))
+            + np.linalg.slogdet(inner)[1]
+            + prior
+        )
 
     first, second = system.trial, system.trial.reml.at(system.trial.theta - 0.3)
     assert first.deviance - second.deviance == pytest.approx(dense(first) - dense(second), abs=1e-5)
@@ -107,7 +132,16 @@ def test_the_criterion_is_the_restricted_likelihood(table, terms):
 def test_the_drift_is_the_slope_of_the_coefficients(table):
     trial = system_of("s(x1) + s(x2)", table).trial
     steps = 1e-5 * np.eye(len(trial.theta))
-    slopes = np.array([trial.reml.at(trial.theta + step).solution.coefficients - trial.solution.coefficients for step in steps]) / 1e-5
+    slopes = (
+        np.array(
+            [
+                trial.reml.at(trial.theta + step).solution.coefficients
+                - trial.solution.coefficients
+                for step in steps
+            ]
+        )
+        / 1e-5
+    )
     expected = slopes.T @ np.linalg.solve(trial.derivatives[1] / 2, slopes)
     assert_allclose(trial.drift @ trial.drift.T, expected, atol=1e-3 * expected.max())
 
@@ -116,6 +150,8 @@ def test_the_drift_is_the_slope_of_the_coefficients(table):
 def test_moments_add(table, terms):
     system = system_of(terms, table)
     parts = [system.rows.local.take(rows) for rows in (np.arange(100), np.arange(100, 320))]
-    first, second = (Moments.of(system.variances.blocks, *system.working(part)[::-1]) for part in parts)
+    first, second = (
+        Moments.of(system.variances.blocks, *system.working(part)[::-1]) for part in parts
+    )
     for name in ("gram", "own", "link", "rows"):
         assert_allclose(getattr(first + second, name), getattr(system.moments, name), atol=1e-8)

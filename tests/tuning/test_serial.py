@@ -21,14 +21,18 @@ def series(n=400, rho=0.7, seed=0):
 
 @pytest.mark.parametrize("rho", [0.7, -0.5])
 def test_a_linear_model_is_generalised_least_squares_with_gaps_and_units(rho):
-    data = series(300, rho).assign(unit=lambda d: d.t // 100, t=lambda d: d.t % 100, y=lambda d: d.y - d.truth + d.x)
+    data = series(300, rho).assign(
+        unit=lambda d: d.t // 100, t=lambda d: d.t % 100, y=lambda d: d.y - d.truth + d.x
+    )
     data = data.sample(frac=0.8, random_state=0)
     ours = asm.smooth("y ~ x + t", data, serial=("t", "unit")).fit()
     apart = np.abs(np.subtract.outer(*[data.t.to_numpy()] * 2))
     sigma = ours.rho**apart * np.equal.outer(*[data.unit.to_numpy()] * 2)
     theirs = sm.GLS(data.y, sm.add_constant(data[["x", "t"]]), sigma=sigma).fit()
     assert ours.rho == pytest.approx(rho, abs=0.1)
-    assert_allclose([*ours.params, *ours.bse, ours.llf], [*theirs.params, *theirs.bse, theirs.llf], rtol=1e-7)
+    assert_allclose(
+        [*ours.params, *ours.bse, ours.llf], [*theirs.params, *theirs.bse, theirs.llf], rtol=1e-7
+    )
 
 
 def test_rho_agrees_with_statsmodels_arima():
@@ -40,7 +44,9 @@ def test_rho_agrees_with_statsmodels_arima():
     assert ours.aic == pytest.approx(theirs.aic - 2, abs=0.05)  # theirs counts the variance
 
 
-@pytest.mark.parametrize("keywords", [{"maxlags": 0}, {"maxlags": 5}, {"maxlags": 5, "use_correction": True}])
+@pytest.mark.parametrize(
+    "keywords", [{"maxlags": 0}, {"maxlags": 5}, {"maxlags": 5, "use_correction": True}]
+)
 @pytest.mark.parametrize("family", [None, sm.families.Poisson()])
 def test_hac_equals_statsmodels(keywords, family):
     data = series().assign(y=lambda d: np.random.default_rng(0).poisson(np.exp(1 + d.y)))
@@ -52,8 +58,12 @@ def test_hac_equals_statsmodels(keywords, family):
 def test_hac_follows_time_and_units_in_any_row_order():
     data = series().assign(unit=lambda d: d.t // 100, t=lambda d: d.t % 100)
     keywords = {"maxlags": 4, "time": "t", "groups": "unit"}
-    ours = asm.smooth("y ~ x", data.sample(frac=1, random_state=0)).fit(cov_type="HAC", cov_kwds=keywords)
-    theirs = smf.ols("y ~ x", data).fit(cov_type="hac-panel", cov_kwds={"maxlags": 4, "groups": data.unit, "use_correction": False})
+    ours = asm.smooth("y ~ x", data.sample(frac=1, random_state=0)).fit(
+        cov_type="HAC", cov_kwds=keywords
+    )
+    theirs = smf.ols("y ~ x", data).fit(
+        cov_type="hac-panel", cov_kwds={"maxlags": 4, "groups": data.unit, "use_correction": False}
+    )
     assert_allclose(ours.bse, theirs.bse, rtol=1e-7)
 
 
@@ -61,7 +71,10 @@ def test_hac_follows_time_and_units_in_any_row_order():
 def test_a_wave_under_serial_noise_stays_a_wave_by_default(rho):
     samples = [series(600, rho, seed) for seed in range(10)]
     fits = [asm.smooth("y ~ s(t)", data).fit() for data in samples]
-    covered = [d.truth.between(*fit.get_prediction().conf_int().T).mean() for d, fit in zip(samples, fits, strict=True)]
+    covered = [
+        d.truth.between(*fit.get_prediction().conf_int().T).mean()
+        for d, fit in zip(samples, fits, strict=True)
+    ]
     assert np.median([fit.hat_matrix_trace for fit in fits]) < 9
     assert np.mean([fit.rho for fit in fits]) == pytest.approx(rho, abs=0.05)
     assert 0.85 < np.mean(covered) < 0.995 and "AR(1)" in str(fits[0].summary())
@@ -83,7 +96,9 @@ def test_a_sharp_signal_under_independent_noise_loses_nothing(signal, noise):
 
 def test_serial_errors_go_with_subjects():
     data = series(800, 0.6).assign(unit=lambda d: d.t // 20, t=lambda d: d.t % 20)
-    data["y"] += np.random.default_rng(1).normal(0, 1, 40)[data.unit] + np.sin(data.t / 3) - data.truth
+    data["y"] += (
+        np.random.default_rng(1).normal(0, 1, 40)[data.unit] + np.sin(data.t / 3) - data.truth
+    )
     result = asm.smooth("y ~ s(t) + re(unit)", data, serial=("t", "unit")).fit()
     assert result.rho == pytest.approx(0.6, abs=0.1)
     assert result.hat_matrix_diag.sum() == pytest.approx(result.hat_matrix_trace)
