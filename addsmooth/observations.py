@@ -82,7 +82,8 @@ class Request:
             or any(c.kind not in ("s", "lla", "ladd") for c in noise.parsed.calls)
         ):
             raise SmoothError(
-                f"variance={request.variance!r} must keep its intercept, and hold only linear terms, s() and lla()."
+                f"variance={request.variance!r} must keep its intercept, and hold only linear "
+                "terms, s() and lla()."
             )
         return replace(request, noise=noise, outside={**outside, **noise.outside})
 
@@ -170,11 +171,13 @@ class Request:
         if not isinstance(self.variance, str) or not self.variance.lstrip().startswith("~"):
             if self.variance not in ("auto", "constant"):
                 raise SmoothError(
-                    f"variance must be 'auto', 'constant' or a formula such as '~ s(age)', not {self.variance!r}."
+                    "variance must be 'auto', 'constant' or a formula such as '~ s(age)', not "
+                    f"{self.variance!r}."
                 )
         elif not self.family.least_squares:
             raise SmoothError(
-                "A variance formula is for the Gaussian family, with the identity link and no quantile."
+                "A variance formula is for the Gaussian family, with the identity link and no "
+                "quantile."
             )
         names = (
             self.serial
@@ -187,7 +190,8 @@ class Request:
             or all(isinstance(name, str) for name in names)
         ):
             raise SmoothError(
-                f"serial must be 'auto', False, the time column's name, or (time, unit), not {self.serial!r}."
+                "serial must be 'auto', False, the time column's name, or (time, unit), not "
+                f"{self.serial!r}."
             )
         if self.series_columns and not self.family.of_mean:
             raise SmoothError("serial= is not for quantiles. Use cov_type='HAC' for their errors.")
@@ -221,9 +225,8 @@ class Observations:
         dropped: int = 0,
     ) -> Observations:
         design = Design(request.parsed, columns, request.context, request.options)
-        noise = request.noise and Design(
-            request.noise.parsed, columns, request.noise.context, request.noise.options
-        )
+        own = request.noise
+        noise = Design(own.parsed, columns, own.context, own.options) if own else None
         return cls(
             request,
             design,
@@ -294,6 +297,7 @@ def _second_level(values: pd.Series, design: Design) -> Array:
     if len(levels) != 2:
         raise SmoothError(
             f"A binomial response of text must have two levels, but {design.response_name} has "
-            f"{len(levels)}: {', '.join(map(repr, levels[:6]))}. Merge levels, or code two classes as 0 and 1."
+            f"{len(levels)}: {', '.join(map(repr, levels[:6]))}. Merge levels, or code two "
+            "classes as 0 and 1."
         )
     return np.asarray(values.astype(object) == levels[1], float)

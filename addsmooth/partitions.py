@@ -1,7 +1,8 @@
 """The default fit on a Dask table. The search is the same; only its sums run on the partitions.
 
 A first pass counts the rows and draws a bounded sample, which also holds each column's extremes and
-a row of each level. The formula is checked and learned on that sample, and so is the search's start.
+a row of each level. The formula is checked and learned on that sample, and so is the search's
+start.
 """
 
 from __future__ import annotations
@@ -82,7 +83,8 @@ def analyse_partitions(
     groups = keywords.get("groups")
     if options.classic or options.additive_only or cov_type == "HAC":
         raise SmoothError(
-            "On a Dask table, only the default fit is available, and not HAC errors. compute() the table."
+            "On a Dask table, only the default fit is available, and not HAC errors. compute() "
+            "the table."
         )
     if groups is not None:
         if not isinstance(groups, str):
@@ -164,7 +166,8 @@ class _Encoder:
 
 @dataclass(frozen=True, eq=False)
 class _Survey:
-    """`sample` has the usable rows with the smallest hashes, and `landmarks` the extremes and levels."""
+    """`sample` has the usable rows with the smallest hashes, and `landmarks` the extremes and
+    levels."""
 
     rows: int
     usable: int
@@ -375,7 +378,7 @@ def _last_sums(
     batch: Batch,
 ) -> list[Any]:
     own, points, n = fitted(batch), batch.points, batch.count
-    found = [
+    found: list[Any] = [
         *sums_of(working.family, working.shift, own),
         inverse.blocks.cross(batch.weights[:, None], points.only(*labels)),
     ]

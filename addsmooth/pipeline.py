@@ -67,7 +67,8 @@ def announced(analysis: Analysis) -> Analysis:
     if fit.status == "separated":
         warn(
             f"Perfect separation: some fitted means of {name} are at the edge of their range, so "
-            "some effects are infinite, or as large as the link allows. Remove or merge the terms at fault.",
+            "some effects are infinite, or as large as the link allows. Remove or merge the "
+            "terms at fault.",
             SeparationWarning,
         )
     elif fit.status == "unconverged":
@@ -93,7 +94,8 @@ def _copies(rows: Observations) -> Array | None:
         extra = np.flatnonzero(found != np.arange(len(found)))
         pairs = ", ".join(f"{k} of {found[k]}" for k in extra[:3])
         warn(
-            f"{len(extra):,} of the {len(found):,} rows are copies of others (by position among the rows "
+            f"{len(extra):,} of the {len(found):,} rows are copies of others (by position among "
+            "the rows "
             f"used: {pairs}), more than chance explains. Each is counted once. If they are "
             "real repeats, merge them and give their number as weights.",
             CopiesWarning,

@@ -322,7 +322,8 @@ class SmoothResults(FitStatistics):
         return plot_difference(self.analysis, frame, by, levels, which, ax)
 
     def surface(self, x: str, y: str, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
-        """The prediction on a grid over two covariates, with its `se`, and whether it is `near` rows.
+        """The prediction on a grid over two covariates, with its `se`, and whether it is `near`
+        rows.
 
         Other columns are held `at` given values, or else at their medians and commonest levels.
         """
@@ -331,7 +332,8 @@ class SmoothResults(FitStatistics):
         return Plane.of(self.analysis.needing_rows("surface"), x, y).predictions(at or {})[0]
 
     def diagnostics(self) -> pd.DataFrame:
-        """For each row, the `fitted` value, a `residual` that is standard normal under the model, and `leverage`."""
+        """For each row, the `fitted` value, a `residual` that is standard normal under the model,
+        and `leverage`."""
         from addsmooth.inference.residuals import diagnostics
 
         return diagnostics(self.analysis.needing_rows("diagnostics"))

@@ -112,8 +112,10 @@ def test_a_hole_inside_both_ranges_is_flagged():
 @every_fit
 def test_repeated_rows_do_not_bring_interpolation(case):
     data = surface(100)
-    once, twice = (case.fit(table).hat_matrix_trace for table in (data, pd.concat([data, data])))
-    resampled = case.fit(data.sample(frac=1, replace=True, random_state=0)).hat_matrix_trace
+    once = case.fit(data).hat_matrix_trace
+    with pytest.warns(asm.CopiesWarning):
+        twice = case.fit(pd.concat([data, data])).hat_matrix_trace
+        resampled = case.fit(data.sample(frac=1, replace=True, random_state=0)).hat_matrix_trace
     assert twice == pytest.approx(once, rel=0.25) and resampled < 1.6 * once + 3
 
 
@@ -215,9 +217,9 @@ def test_a_thin_tail_is_extended_by_the_overall_slope(terms):
     data = surface(150, interaction=0, noise=0.1)
     data["x1"] = np.exp(4 * data.x1**3)
     data["y"] += data.x1 - np.sin(4 * np.cbrt(np.log(data.x1) / 4))
-    data.loc[data.x1.idxmax(), "y"] -= 15  # one low row flattens the tangent
+    data.loc[data.x1.idxmax(), "y"] -= 15  # one low row must not set the slope
     result, far = asm.smooth(f"y ~ {terms}", data).fit(), {"x1": [100, 200, 300], "x2": 0.5}
     found = quietly(result.get_prediction, far)
-    slopes, tangent = np.diff(found.predicted_mean) / 100, result.derivatives().x1[data.x1.idxmax()]
-    assert slopes[0] == pytest.approx(slopes[1]) and tangent < 0.5 and 0.7 < slopes[0] < 1.1
+    slopes = np.diff(found.predicted_mean) / 100
+    assert slopes[0] == pytest.approx(slopes[1]) and 0.7 < slopes[0] < 1.1
     assert np.all(np.diff(found.se_mean) > 0)

@@ -16,7 +16,7 @@ from addsmooth.tuning import search
 from tests.cases import surface
 
 MODELS = {
-    "curves": ("y ~ s(x1) + s(x2) + g", {}, {}),
+    "curves": ("y ~ s(x1) + s(x2) + x1:x2 + g", {}, {}),
     "surface": ("y ~ lla(x1, x2, z) + offset(z)", {"weights": "w"}, {"cov_type": "HC3"}),
     "groups": ("y ~ lla(x1, x2) + re(unit)", {}, {"cov_type": "HC1"}),
     "clusters": (
@@ -49,7 +49,8 @@ def assert_agree(found, expected, new, within=0.25):
     )
     assert np.median(ours.se_mean / theirs.se_mean) == pytest.approx(1, abs=0.06)
     assert ((found.params - expected.params).abs() <= within * expected.bse + 1e-9).all()
-    assert_allclose([found.scale, found.rsquared], [expected.scale, expected.rsquared], rtol=2e-3)
+    assert found.rsquared == pytest.approx(expected.rsquared, rel=2e-3)
+    assert found.scale == pytest.approx(expected.scale, rel=np.sqrt(2 / found.nobs))  # its error
     assert found.aic == pytest.approx(expected.aic, abs=8)
 
 

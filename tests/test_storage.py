@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from statsmodels.genmod import families
 
 import addsmooth as asm
-from tests.cases import every_fit, surface
+from tests.cases import every_fit, quietly, surface
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -97,8 +97,12 @@ def test_a_fresh_process_predicts_the_same(data, path):
 @pytest.mark.parametrize("file", sorted(FIXTURES.glob("*.asm")), ids=lambda file: file.stem)
 def test_files_of_each_released_format_open(file):
     result, expected = asm.load(file), json.loads(file.with_suffix(".json").read_text())
-    assert_allclose(result.fittedvalues.head(), expected["fitted"], rtol=1e-7)
-    assert_allclose(result.bse, expected["bse"], rtol=1e-6)
+    if "new" in expected:
+        assert_allclose(quietly(result.predict, expected["new"]), expected["predicted"], atol=1e-7)
+        assert result.params.to_dict() == pytest.approx(expected["params"], abs=1e-7)
+    else:
+        assert_allclose(result.fittedvalues.head(), expected["fitted"], rtol=1e-7)
+        assert_allclose(result.bse, expected["bse"], rtol=1e-6)
     assert result.hat_matrix_trace == pytest.approx(expected["edf"])
 
 
@@ -134,10 +138,7 @@ def test_a_file_cannot_run_code(data, path, changes):
 def test_options_in_a_file_are_not_evaluated(data, path):
     result = asm.smooth("y ~ s(x1, h=0.3)", data).fit()
     result.save(path)
-    tuning = json.loads(np.load(path)["header"].tobytes())["tuning"]
-    label = "s(x1, h=1 / 0)"
-    tuning["curves"][0]["term"] = label
-    rewrite(path, formula=f"y ~ {label}", tuning=tuning)
+    rewrite(path, **json.loads(np.load(path)["header"].tobytes().replace(b"h=0.3", b"h=1 / 0")))
     assert_allclose(asm.load(path).fittedvalues, result.fittedvalues)
 
 

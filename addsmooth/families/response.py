@@ -37,7 +37,8 @@ class Response:
         family, y = self.family, self.y
         if not family.least_squares and not (valid := family.admits(y)).all():
             raise SmoothError(
-                f"The {family.name} family needs {name} to be {family.needs}, but it has {y[~valid][0]:g}."
+                f"The {family.name} family needs {name} to be {family.needs}, but it has "
+                f"{y[~valid][0]:g}."
             )
 
     def check(self, name: str) -> None:
@@ -52,6 +53,7 @@ class Response:
             and (beyond := len(y) * min(family.tau, 1 - family.tau)) < FEWEST_BEYOND - 1e-9
         ):
             raise SmoothError(
-                f"Only {beyond:.2g} of the {len(y)} rows would lie beyond the quantile {family.tau:g}, and a "
+                f"Only {beyond:.2g} of the {len(y)} rows would lie beyond the quantile "
+                f"{family.tau:g}, and a "
                 f"fit needs {FEWEST_BEYOND}. Use a more central quantile."
             )

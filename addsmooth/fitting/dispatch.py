@@ -105,12 +105,13 @@ def may_mix(terms: tuple[Term, ...], options: Options, family: Family, rows: int
     free = [
         t for t in terms if t.kind == "nwa" and t.penalty is None and not is_published(t, options)
     ]
+    if not (free and family.least_squares):
+        return False
     try:
-        return (
-            bool(free) and family.least_squares and not _check_published(terms, free, options, rows)
-        )  # type: ignore[func-returns-value]
+        _check_published(terms, free, options, rows)
     except SmoothError:
         return False
+    return True
 
 
 def is_published(term: Term, options: Options) -> bool:
@@ -148,7 +149,8 @@ def check_pairing(terms: tuple[Term, ...], options: Options, family: Family, row
             term.period or term.max_df or any(term.factors) or (term.by and term.multivariate)
         ):
             raise SmoothError(
-                f"{term.label} gives widths, which go with neither period=, max_df=, a factor among "
+                f"{term.label} gives widths, which go with neither period=, max_df=, a factor "
+                "among "
                 "the covariates nor a surface's by=. Let the widths be selected."
             )
     lattices = [term.label for term in smooth if min(term.window or [np.inf]) < np.inf]

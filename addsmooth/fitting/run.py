@@ -14,8 +14,8 @@ from addsmooth.fitting.default import Default
 from addsmooth.fitting.errors import Errors
 from addsmooth.fitting.quantiles import fit_quantile, local_step
 from addsmooth.problem import Estimator, Problem, Tuning
-from addsmooth.projection import project
 from addsmooth.projection.penalised import Penalised
+from addsmooth.projection.project import project
 from addsmooth.published import clusters
 from addsmooth.published.oracle_step import OracleStep, Splines
 from addsmooth.terms.parts import Part

@@ -52,7 +52,8 @@ def check_alone(terms: Sequence[Term], published: str) -> None:
     if len(several := [term.label for term in terms if term.multivariate]) > 1:
         raise SmoothError(
             f"With a published estimator, as for {published}, a formula may have one multivariate "
-            f"term, but has {' and '.join(several)}. Put their covariates in one term, or write some as s()."
+            f"term, but has {' and '.join(several)}. Put their covariates in one term, or write "
+            "some as s()."
         )
 
 
@@ -67,7 +68,8 @@ def _check_factors(design: Design, marked: Collection[str]) -> None:
                 listed = list(design.evaluator.run(ast.unparse(keyword.value), {}))
                 if unlisted := [level for level in levels if level not in listed]:
                     raise SmoothError(
-                        f"The data have the level {unlisted[0]!r}, which {name} does not list. Add it, or drop its rows."
+                        f"The data have the level {unlisted[0]!r}, which {name} does not list. "
+                        "Add it, or drop its rows."
                     )
 
 
@@ -77,7 +79,8 @@ def _check_random(term: Term, x: Array, known_scale: bool) -> None:
         raise SmoothError(f"{term.label} has a single group. Remove it from the formula.")
     if groups == len(x) and not known_scale:
         raise SmoothError(
-            f"{term.label} has a group for each of the {groups} rows, so it cannot be told from the noise."
+            f"{term.label} has a group for each of the {groups} rows, so it cannot be told from "
+            "the noise."
         )
     if x.shape[1] > 1 and _constant(x[:, 1]):
         raise SmoothError(

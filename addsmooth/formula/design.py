@@ -239,7 +239,8 @@ class Design:
                 for name in self.parsed.columns([code])
             ):
                 raise SmoothError(
-                    f"{self.evaluator.show(code)} depends on other rows, so it cannot be computed for new "
+                    f"{self.evaluator.show(code)} depends on other rows, so it cannot be "
+                    "computed for new "
                     "ones. Use center() or scale(), or make it a column of the table."
                 )
 
@@ -299,7 +300,8 @@ class Design:
         return next((own for own in (code, marked) if own in self.levels), None)
 
     def _is_coded(self, term: FormulaicTerm) -> bool:
-        """A main effect with many levels and plain dummies, whose factor is in no other linear term."""
+        """A main effect with many levels and plain dummies, whose factor is in no other linear
+        term."""
         code = term.factors[0].expr
         if len(term.factors) > 1 or len(self.levels.get(code, ())) <= MANY_LEVELS:
             return False

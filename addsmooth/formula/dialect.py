@@ -16,7 +16,8 @@ _COLUMN = r"\s*_v\d+_\s*"
 TERMS = {
     "te": "lla(a, b), which finds where the covariates interact",
     "t2": "lla(a, b), which finds where the covariates interact",
-    "ti": "lla(a, b) in place of s(a) + s(b) + ti(a, b); test_additivity(a, b) tests the interaction",
+    "ti": "lla(a, b) in place of s(a) + s(b) + ti(a, b); test_additivity(a, b) tests the "
+    "interaction",
     "lo": "ll(a, b), a local linear fit",
     "ns": "cr(x, df=4), or s(x) to let the data choose the df",
 }
@@ -25,13 +26,15 @@ OPTIONS = {
     "df": "To cap a curve's df, write max_df=",
     "fx": "For a fixed basis, write formulaic's bs(x, df=5)",
     "sp": "Give the bandwidth h=, in the covariate's units",
-    "bs": "For bs='cc' write s(x, period=...), for bs='re' re(g), and for bs='fs' re(g, s(x)); otherwise leave it out",
+    "bs": "For bs='cc' write s(x, period=...), for bs='re' re(g), and for bs='fs' re(g, s(x)); "
+    "otherwise leave it out",
     "m": "The order of the penalty is selected, so leave it out",
 }
 
 
 def translated(hidden: str, own_functions: Collection[str]) -> str:
-    """Formula text with its columns hidden, in Python's spelling. The caller's functions come first."""
+    """Formula text with its columns hidden, in Python's spelling. The caller's functions come
+    first."""
     pieces = re.split(_STRING, hidden)
     for k in range(0, len(pieces), 2):
         text = pieces[k].replace("^", "**")

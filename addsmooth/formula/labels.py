@@ -53,7 +53,8 @@ def _refuse_values(name: str, text: pd.Series) -> None:
             unreadable = text[pd.to_numeric(text, errors="coerce").isna()]
             example = next(iter([*others, *unreadable, *text]))
             raise SmoothError(
-                f"{name!r} must be numeric, but holds {kind} as text, such as {example!r}. Convert it with pd.{call}, "
+                f"{name!r} must be numeric, but holds {kind} as text, such as {example!r}. "
+                f"Convert it with pd.{call}, "
                 f"or write C({name}) if it is a factor."
             )
 

@@ -78,7 +78,8 @@ class LinearEncoder:
             ) from error
         self._spec, arrays = self._spec or matrix.model_spec, {}
         for term, at in zip(self.terms, matrix.model_spec.term_indices.values(), strict=True):
-            own, label = values[:, list(at)], self.label(term)
+            own: Any = values[:, list(at)]
+            label = self.label(term)
             finite(own.data if output == "sparse" else own, label)
             arrays[label] = own.toarray() if output == "sparse" else own
         return arrays

@@ -125,14 +125,14 @@ def parse(
     if not (linear or calls):
         raise SmoothError(f"{text!r} has no terms. Write 'y ~ 1' for a constant.")
     response = _tree(left[0].factors[0].expr)
-    sides = (
+    outcomes = (
         response.args
         if isinstance(response, ast.Call) and ast.unparse(response.func) == "cbind"
         else [response]
     )
-    if sides != [response] and len(sides) != 2:
+    if outcomes != [response] and len(outcomes) != 2:
         raise SmoothError("cbind() takes two columns: the successes and the failures.")
-    first, *failures = (_data_code(side, names) for side in sides)
+    first, *failures = (_data_code(side, names) for side in outcomes)
     return Parsed(
         names,
         first,

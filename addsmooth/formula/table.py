@@ -102,7 +102,7 @@ def row_values(frame: pd.DataFrame, given: Any, what: str) -> pd.Series:
 
 
 def row_numbers(frame: pd.DataFrame, what: str, given: Any, default: float) -> Array:
-    if given is None or (isinstance(given, Real) and np.isfinite(given)):
+    if given is None or (isinstance(given, Real) and np.isfinite(float(given))):
         return np.full(len(frame), float(default if given is None else given))
     values = numbers(row_values(frame, given, what), given if isinstance(given, str) else what, "")
     if np.isinf(values).any():

@@ -27,9 +27,9 @@ from addsmooth.inference.statistics import Fitted, Statistics
 from addsmooth.inference.support import Support
 from addsmooth.inference.uncertainty import OfCoefficients, OfSmoother, Uncertainty
 from addsmooth.observations import Observations
-from addsmooth.projection import project
 from addsmooth.projection.groups import Groups
 from addsmooth.projection.points import Array, Sample, grouping, scale_rows
+from addsmooth.projection.project import project
 from addsmooth.runtime import single_threaded_blas
 from addsmooth.terms import INTERCEPT, RandomTerm, Term
 from addsmooth.terms.parts import Finding
@@ -155,7 +155,8 @@ class Analysis:
 
     @cached_property
     def dispersion(self) -> float:
-        """Pearson's statistic over its df, for a family that takes it to be 1. Single trials have none."""
+        """Pearson's statistic over its df, for a family that takes it to be 1. Single trials have
+        none."""
         family, response = self.fit.family, self.response
         if not family.remedy or (family.bounds[1] == 1 and np.all(response.y == response.y**2)):
             return np.nan
@@ -291,13 +292,15 @@ class Analysis:
             seminorm = (
                 sample if self.copies is None else Sample(sample.points, sample.weights[rows])
             )
-            return list(work(Fitted(*(values[rows] for values in arrays), seminorm)))  # type: ignore[call-arg]
+            y, weights, offset, predictor, residuals = (values[rows] for values in arrays)
+            return list(work(Fitted(y, weights, offset, predictor, residuals, seminorm)))
 
         return Statistics(total, self.fit.family, self.fit.shift, self.has_constant)
 
     @property
     def _observed(self) -> Sample:
-        """Newton's weights, which statsmodels' robust errors use. They are Fisher's for a canonical link."""
+        """Newton's weights, which statsmodels' robust errors use. They are Fisher's for a canonical
+        link."""
         family, y, sample = self.fit.family, self.response.y, self.fit.problem.sample
         predictor = self.fit.predictor + self.response.offset
         step = 1e-6 * np.maximum(np.abs(predictor), np.abs(predictor).mean()) + 1e-300

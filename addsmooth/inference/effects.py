@@ -75,7 +75,8 @@ class Effects:
         count = max(100 if self.cheap or not term.multivariate else 40, self.resolution(term))
         tails = [np.sort(x[beyond]) for beyond in (x < axis.low, x > axis.high) if beyond.any()]
         outliers = [tail[np.linspace(0, len(tail) - 1, 8).astype(int)] for tail in tails]
-        inside = axis.inverse(np.linspace(*axis(np.array([x.min(), x.max()])), count))
+        first, last = axis(np.array([x.min(), x.max()]))
+        inside = axis.inverse(np.linspace(first, last, count))
         inside[[0, -1]] = np.clip([x.min(), x.max()], axis.low, axis.high)
         return np.unique(np.concatenate([inside.clip(*inside[[0, -1]]), *outliers]))
 

@@ -123,7 +123,8 @@ class Hypotheses:
             for j in (j for j, name in enumerate(term.covariates) if name in names):
                 if term.is_cyclic(j) or term.levels_of(j):
                     raise SmoothError(
-                        f"{term.covariates[j]} is cyclic or a factor, and cannot be a straight line."
+                        f"{term.covariates[j]} is cyclic or a factor, and cannot be a straight "
+                        "line."
                     )
                 x = self.base.x(term)[:, [j, -1] if term.by else [j]]
                 line = SmoothTerm(f"{term.label}/{j}", "s", (term.covariates[j],), h=(np.inf,))
@@ -160,7 +161,8 @@ class Hypotheses:
         joint = {frozenset(pair) for pair in _joint_pairs(smaller.terms)}
         if groups := [t.label for t in self.base.terms if t.coded and t.label not in labels]:
             raise SmoothError(
-                f"This test is not for {groups[0]}, which has many groups. Compare AIC, or use wald_test_terms."
+                f"This test is not for {groups[0]}, which has many groups. Compare AIC, or use "
+                "wald_test_terms."
             )
         extra = [self.base.x(t) for t in self.base.terms if t.linear and t.label not in labels]
         parts = [(x - x.mean(axis=0), np.zeros(x.shape[1])) for x in extra]

@@ -192,9 +192,8 @@ class PartialEffects:
         return x, found if ask.which == "mean" else found - self._centre(effect, tuple(held))
 
     def _sliced(self, effect: Effect, ask: Ask, by: Any) -> pd.DataFrame:
-        name, values = self.slices(
-            *(next(iter(by.items())) if isinstance(by, dict) else (by, None)), effect.name
-        )
+        column, given = next(iter(by.items())) if isinstance(by, dict) else (by, None)
+        name, values = self.slices(column, given, effect.name)
         frames = []
         for k, value in enumerate(values):
             x, found = self._column_estimates(effect, ask, {name: values[k : k + 1]})
@@ -241,8 +240,8 @@ class PartialEffects:
         def make() -> Estimates:
             if held:
                 return self.averages.linear(
-                    sum(map(self.effects.mean_row, self._terms(effect, *held)))
-                )  # type: ignore[arg-type]
+                    np.sum([self.effects.mean_row(t) for t in self._terms(effect, *held)], axis=0)
+                )
             seen, grid = self.design.values(effect.name), self._grid(effect.name)
             weights = self.effects.fit.problem.unweighted.sample.weights
             if self.design.is_discrete(effect.name):

@@ -38,7 +38,8 @@ class Plane:
             e.term.smooth and not e.term.levels_of(e.covariate) for e in effects
         ):
             raise SmoothError(
-                f"A map needs two different smooth covariates that are numbers, not {x!r} and {y!r}. "
+                f"A map needs two different smooth covariates that are numbers, not {x!r} and "
+                f"{y!r}. "
                 "For a factor, use plot_partial(x, by=g)."
             )
         covariates = tuple((effect.term, effect.covariate) for effect in effects)

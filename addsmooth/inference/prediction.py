@@ -43,7 +43,8 @@ class NewRows:
         noise: Design | None = None,
         offsets: bool = True,
     ) -> NewRows:
-        """Without `random`, the groups need not be given; without `offsets`, nor offset()'s columns."""
+        """Without `random`, the groups need not be given; without `offsets`, nor offset()'s
+        columns."""
         frame, parsed = table.as_frame(data), design.parsed
         names = [
             name
@@ -76,14 +77,13 @@ class NewRows:
             for name, values in columns.items()
         }
         count = int(complete.sum())
-        points, noise_points = (
-            own and (own.encode(columns, count) if count else own.points.take(slice(0)))
-            for own in (design, noise)
-        )
+
+        def encoded(own: Design) -> Points:
+            return own.encode(columns, count) if count else own.points.take(slice(0))
+
+        noise_points = of_noise((), encoded(noise))[1] if noise else None
         shift = shift[complete] + (design.offset(columns, count) if offsets and count else 0)
-        rows = cls(
-            frame.index, complete, columns, points, shift, noise and of_noise((), noise_points)[1]
-        )  # type: ignore[arg-type]
+        rows = cls(frame.index, complete, columns, encoded(design), shift, noise_points)
         return rows if random else rows.without_groups(design)
 
     def without_groups(self, design: Design) -> NewRows:

@@ -43,9 +43,11 @@ class Predictions:
         if new is None:
             return self._own_rows(offset, random)
         if offset is None and offsets and analysis.has_offset_argument:
-            if (offset := request.named.get("offset")) is None:
+            offset = request.named.get("offset")
+            if offset is None:
                 raise SmoothError(
-                    "The fit had an offset array. Give the new rows' with offset=, or pass offset=0."
+                    "The fit had an offset array. Give the new rows' with offset=, or pass "
+                    "offset=0."
                 )
         rows = NewRows.of(
             design, new, offset, random, analysis.observations.noise if noise else None, offsets
@@ -63,7 +65,8 @@ class Predictions:
             design.in_empty_cells(rows.columns, len(rows.points)) if len(rows.points) else ()
         ):
             warn(
-                f"Some new rows are in a cell of {label} that had no data. They get no interaction.",
+                f"Some new rows are in a cell of {label} that had no data. They get no "
+                "interaction.",
                 ExtrapolationWarning,
             )
         return rows
@@ -149,12 +152,10 @@ class Predictions:
                 + table.row_numbers(pd.DataFrame(index=own.index), "offset", offset, 0)
             )
         points, noise = analysis.design.points, analysis.observations.noise
-        noise_points = noise and of_noise((), noise.points)[1]
+        noise_points = of_noise((), noise.points)[1] if noise else None
         if analysis.copies is not None:
-            points, noise_points = (
-                points.take(analysis.copies),
-                noise and noise_points.take(analysis.copies),
-            )  # type: ignore[union-attr]
+            points = points.take(analysis.copies)
+            noise_points = None if noise_points is None else noise_points.take(analysis.copies)
         rows = NewRows(
             own.index, np.ones(design.rows, bool), design.columns, points, shift, noise_points
         )

@@ -118,7 +118,8 @@ class CovarianceChoice:
         return np.sqrt(room) if self.name == "HC2" else room
 
     def scores(self, fit: Fit, df_resid: float) -> Matrix:
-        """S, with SS' the estimated covariance of W times the errors. It has a column for each unit."""
+        """S, with SS' the estimated covariance of W times the errors. It has a column for each
+        unit."""
         sample, residuals, n = fit.problem.sample, fit.residuals, len(fit.problem)
         size = np.sqrt(self.correction(n, df_resid))
         if self.clusters is not None:

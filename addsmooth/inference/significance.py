@@ -15,7 +15,8 @@ def significance(analysis: Analysis, name: str | int, seed: int | None) -> TestR
     terms = [term for term in design.terms_using(name) if not term.random]
     if not terms and any(t.random and name in (t.label, *design.sources(t)) for t in design.terms):
         raise SmoothError(
-            f"test_significance is not for the random effect {name}. Compare AIC with and without it."
+            f"test_significance is not for the random effect {name}. Compare AIC with and "
+            "without it."
         )
     terms = terms or [term for term in design.terms if term.linear and term.label == name]
     if not terms:

@@ -25,7 +25,8 @@ def interactions(analysis: Analysis) -> pd.DataFrame:
     ]
     if joint and not (selection and selection.findings and fit.posterior):
         raise SmoothError(
-            "interactions() needs a default fit of this release. Use test_additivity(x, y) for this one."
+            "interactions() needs a default fit of this release. Use test_additivity(x, y) for "
+            "this one."
         )
     problem = fit.problem.unweighted.thinned(ROWS)
     for term in joint:
@@ -48,7 +49,9 @@ def interactions(analysis: Analysis) -> pd.DataFrame:
             coefficients[columns] = fit.coefficients[columns]
             values = fit.smoother.read(coefficients, problem.sample.points.only(term.label))
             rest = _residuals(_with_constant(_curves(problem, term, covariates)), values)
-            share = float(np.var(rest) / max(np.var(fit.read(problem.sample.points)), 1e-300))
+            share = float(
+                np.var(rest) / max(float(np.var(fit.read(problem.sample.points))), 1e-300)
+            )
             names = tuple(term.covariates[j] for j in covariates)
             found[term.label, names] = (
                 ":".join(names),

@@ -14,9 +14,9 @@ from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.hypotheses import TEST_ROWS, Hypotheses
 from addsmooth.inference.score_test import ScoreTest
 from addsmooth.ordering import even_rows
-from addsmooth.projection import project
 from addsmooth.projection.penalised import Penalised
 from addsmooth.projection.points import Array, Sample
+from addsmooth.projection.project import project
 from addsmooth.terms import Term
 
 GLANCE = 2500  # a term that is beyond doubt on so many rows is not tested on more

@@ -166,7 +166,8 @@ class Blocks:
         )
 
     def _slices(self, at: Points, q: int) -> list[slice]:
-        """One vector needs no wide matrices, and longer chunks then spend less of their time in Python."""
+        """One vector needs no wide matrices, and longer chunks then spend less of their time in
+        Python."""
         return slices(len(at), 64 if q == 1 and at.memo is None and len(at) > 4 * CHUNK_ROWS else 0)
 
     def to_raw(self, coefficients: Array) -> Array:

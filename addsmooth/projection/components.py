@@ -1,4 +1,5 @@
-"""A smooth backfitting curve as a block of columns, in the directions where its penalty is diagonal."""
+"""A smooth backfitting curve as a block of columns, in the directions where its penalty is
+diagonal."""
 
 from __future__ import annotations
 

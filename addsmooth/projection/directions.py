@@ -75,7 +75,8 @@ class Directions(ABC):
         return type(self), self.fewest_bins
 
     def values_at(self, at: Points, count: int) -> Array:
-        """At least so many directions. Blocks share them, so a few more are made than are asked for."""
+        """At least so many directions. Blocks share them, so a few more are made than are asked
+        for."""
         known = at.remember((self, "values"), list[Array])
         if not known or known[0].shape[1] < count:
             known[:] = [self._values_at(at, min(-(-count // 4) * 4, self.size))]

@@ -1,4 +1,5 @@
-"""Grouped blocks: the same few columns in each of many groups, so that their moments are block-diagonal."""
+"""Grouped blocks: the same few columns in each of many groups, so that their moments are
+block-diagonal."""
 
 from __future__ import annotations
 

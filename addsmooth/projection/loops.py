@@ -13,7 +13,11 @@ import numpy as np
 from addsmooth.projection.points import Array
 
 BAND = 6  # a row touches three nodes, each with a level and a slope
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc"},
+}
 
 
 def compiled(function: Callable[..., Any]) -> Any:

@@ -35,7 +35,9 @@ def plot_interactions(analysis: Analysis, found: pd.DataFrame, ax: Axes | None) 
             0.5, 0.5, "None found", color=GREY, ha="center", va="center", transform=ax.transAxes
         )
     label(ax, "", "Share of the fit" * bool(sets), "Which covariates interact")
-    turned = {"rotation": 40, "ha": "right"} if max(map(len, names), default=0) > 7 else {}
+    turned: dict[str, Any] = (
+        {"rotation": 40, "ha": "right"} if max(map(len, names), default=0) > 7 else {}
+    )
     ax.set_xticks(range(len(names)), names, **turned, **PLAIN)
     ax.set_yticks(range(len(sets)), [f"{share:.1%}" for share in found.share])
     ax.set(xlim=(-0.5, max(len(names), 1) - 0.5), ylim=(max(len(sets), 1) - 0.4, -0.6))

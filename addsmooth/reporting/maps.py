@@ -154,7 +154,8 @@ def _draw(
     if aspect := _aspect(plane):
         ax.set_aspect(aspect)
     ax.figure.colorbar(filled, ax=ax, ticks=MaxNLocator(6)).set_label(name, **PLAIN)
-    label(ax, *(axis_name(design, effect.name) for effect in plane.effects), title)
+    first, second = (axis_name(design, effect.name) for effect in plane.effects)
+    label(ax, first, second, title)
 
 
 def _aspect(plane: Plane) -> float | None:

@@ -50,7 +50,8 @@ def plot_partial(
     design, effects = analysis.design, _effects(analysis, name, by, ax)
     if cpr and (ask.derivative or ask.which == "mean" or by is not None):
         raise SmoothError(
-            "Partial residuals belong to the plain effect, not its derivative, mean or slices. Drop cpr=True."
+            "Partial residuals belong to the plain effect, not its derivative, mean or slices. "
+            "Drop cpr=True."
         )
     tables = [analysis.partial.table(e, ask, by or _own_factor(analysis, e)) for e in effects]
     figure, axes = panels(len(effects), ax)
@@ -188,7 +189,7 @@ def _draw_table(ax: Axes, frame: pd.DataFrame, band: bool, discrete: bool) -> No
             ax.set_xlim(-0.5, len(part) - 0.5)
             continue
         x = drawable(part.iloc[:, 0])
-        handles += ax.plot(x, value, color=colour, linewidth=1.8, zorder=3)
+        handles.append(ax.plot(x, value, color=colour, linewidth=1.8, zorder=3)[0])
         if band:
             ax.fill_between(x, lower, upper, color=colour, alpha=0.18, linewidth=0)
     if 1 < len(parts) <= 10:
@@ -233,7 +234,7 @@ def _share_limits(axes: Sequence[Axes], tables: Sequence[pd.DataFrame], band: bo
     usual = band * np.median(np.concatenate([upper - lower for _, lower, upper in ends])) / 2
     slack = max(0.5 * np.ptp(values), 2.5 * usual)
     points = [
-        own.get_offsets()[:, 1]
+        np.asarray(own.get_offsets())[:, 1]
         for ax in axes
         for own in ax.collections
         if isinstance(own, PathCollection)

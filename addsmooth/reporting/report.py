@@ -87,7 +87,8 @@ def _effects(result: SmoothResults) -> str:
 
 
 def _surfaces(result: SmoothResults) -> str:
-    """The pairs that interact most, and any term that is one pair. With a factor, a curve for each level."""
+    """The pairs that interact most, and any term that is one pair. With a factor, a curve for each
+    level."""
     design, pictures = result.analysis.design, []
     interacting = findings(result.analysis)["pairs"]
     own = [

@@ -51,7 +51,8 @@ def findings(analysis: Analysis) -> dict[str, Any]:
             notes, pairs = [*notes, note], [*pairs, *clear]
         if not testable:
             notes.append(
-                f"Tests of smooth terms need {FEWEST_UNITS} clusters, and errors from fewer are unreliable."
+                f"Tests of smooth terms need {FEWEST_UNITS} clusters, and errors from fewer are "
+                "unreliable."
             )
         analysis.memo["findings"] = {
             "smooth": _smooth(analysis, term_pvalues(analysis) if testable else {}),
@@ -229,7 +230,8 @@ def _additivity(analysis: Analysis, term: Term) -> tuple[str, list[tuple[str, ..
         overall = hypotheses.additivity(term.covariates).pvalue
     if overall >= 0.05:
         return (
-            f"No evidence that the covariates of {term.label} interact (test of additivity: {said(overall)}).",
+            f"No evidence that the covariates of {term.label} interact (test of additivity: "
+            f"{said(overall)}).",
             [],
         )
     opening = f"Additivity of {term.label} is rejected ({said(overall)})."
@@ -258,7 +260,8 @@ def _setting(analysis: Analysis) -> list[str]:
         notes.append(f"{rows.dropped:,} rows were dropped, for missing values or no weight.")
     if analysis.copies is not None:
         notes.append(
-            f"{len(analysis.copies) - analysis.rows:,} rows are copies of others, and were counted once."
+            f"{len(analysis.copies) - analysis.rows:,} rows are copies of others, and were "
+            "counted once."
         )
     if request.weights is not None:
         notes.append(f"Weights: {request.named.get('weights', 'an array')}.")
@@ -277,7 +280,8 @@ def _setting(analysis: Analysis) -> list[str]:
             else "clearly uneven, so its variance was modelled"
         )
         notes.append(
-            f"The noise is {how}: its sd varies by a factor of {ratio:.3g}, and rows are weighed by it."
+            f"The noise is {how}: its sd varies by a factor of {ratio:.3g}, and rows are "
+            "weighed by it."
         )
     if selection and selection.rho:
         time = (
@@ -299,7 +303,8 @@ def _doubts(analysis: Analysis) -> list[str]:
     fit, notes = analysis.fit, []
     if widened := fit.smoother.widened:
         notes.append(
-            f"The bandwidth was widened at {widened} of {analysis.rows} rows, where the local design was singular."
+            f"The bandwidth was widened at {widened} of {analysis.rows} rows, where the local "
+            "design was singular."
         )
     if analysis.overdispersed:
         notes.append(f"The response is overdispersed. Use {fit.family.remedy}.")

@@ -135,7 +135,7 @@ def observations_of(state: State, functions: Functions, trusted: bool) -> Observ
         )
     pairs = zip((request, request.noise), state["learned"], strict=True)
     design, noise = (
-        own and Design(own.parsed, columns, own.context, own.options, learned)
+        Design(own.parsed, columns, own.context, own.options, learned) if own else None
         for own, learned in pairs
     )
     assert design is not None

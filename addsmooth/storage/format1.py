@@ -118,7 +118,8 @@ class GatedLattices(Grouped):
 
 @dataclass(frozen=True, eq=False)
 class GatedReading:
-    """In place of a `Reading`. `log_reaches` are those of the additive fit and then of each lattice."""
+    """In place of a `Reading`. `log_reaches` are those of the additive fit and then of each
+    lattice."""
 
     chosen: Chosen
     lattices: GatedLattices | None = None

@@ -77,12 +77,13 @@ def _warped(values: Array, counts: Array, low: float, high: float) -> Axis | Non
     finest = np.sqrt(np.sort(distances, axis=1)[:, 1])
     total = np.arcsinh((1 - centres) / _SCALES) + np.arcsinh(centres / _SCALES)
     gains = -np.log(_SCALES[:, :, None] ** 2 + distances).mean(axis=2) / 2 - np.log(total)
-    gains[_SCALES < finest] = -np.inf
+    gains[finest > _SCALES] = -np.inf
     k, j = np.unravel_index(gains.argmax(), gains.shape)
     if gains[k, j] * mass.sum() < EVIDENT or gains[k, j] < SLIGHT:
         return None
     scale, centre = _SCALES[k, 0], centres[j]
-    angles = np.linspace(*np.arcsinh(np.array([-centre, 1 - centre]) / scale), 8 * KNOTS - 7)
+    first, last = np.arcsinh(np.array([-centre, 1 - centre]) / scale)
+    angles = np.linspace(first, last, 8 * KNOTS - 7)
     t = np.r_[0, centre + scale * np.sinh(angles[1:-1]), 1]
     speed = np.cosh(angles) ** -FOLLOWING
     along = speed * np.cosh(angles) * scale * (angles[1] - angles[0])

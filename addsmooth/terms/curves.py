@@ -137,7 +137,8 @@ class Curve:
     def finer(
         self, part: Part, directions: Directions, sums: Array, progress: Progress
     ) -> list[Proposal]:
-        """More nodes if the curve uses its own up; a fresh start if it misses waves in the residuals."""
+        """More nodes if the curve uses its own up; a fresh start if it misses waves in the
+        residuals."""
         assert part.prior is not None
         room, edf, have = _room(progress.site), progress.edf[part.name], len(part.prior.frequencies)
         tried = np.exp(part.prior.reaches[0].start)  # REML has set out from this frequency before
@@ -203,9 +204,11 @@ def _room(site: Site) -> int:
 
 
 def _missed_waves(sums: Array, low: int, room: int, progress: Progress) -> tuple[int, float] | None:
-    """The top of the highest octave above `low` in which the residuals stand out, and its log variance.
+    """The top of the highest octave above `low` in which the residuals stand out, and its log
+    variance.
 
-    Each cell's sum is first divided by its own size, so that a few noisy rows cannot pass for waves.
+    Each cell's sum is first divided by its own size, so that a few noisy rows cannot pass for
+    waves.
     """
     totals, mass, squares = sums
     own, occupied = (
@@ -213,7 +216,7 @@ def _missed_waves(sums: Array, low: int, room: int, progress: Progress) -> tuple
         np.count_nonzero(mass),
     )
     power = np.square(fft.dct(own, norm="ortho")) * len(own) / max(occupied, 1)
-    found, top = None, min(room, occupied)
+    found, top = None, min(room, int(occupied))
     while low < 0.75 * top:
         high = min(2 * low, top)
         excess = power[low:high].sum() - (high - low)

@@ -111,7 +111,9 @@ class Term:
             "factors": some(self.factors),
             "period": some(self.period),
         }
-        unset = dict.fromkeys(("h", "window", "local_h", "penalty", "kernel", "bounds"))
+        unset: dict[str, Any] = dict.fromkeys(
+            ("h", "window", "local_h", "penalty", "kernel", "bounds")
+        )
         return replace(self, kind="lla" if self.multivariate else "s", degree=1, **own, **unset)
 
     def parts(self, site: Site) -> list[Part]:

@@ -9,8 +9,8 @@ from scipy import optimize
 from scipy.linalg import blas
 
 from addsmooth.criteria import Criterion, descend
-from addsmooth.projection import project
 from addsmooth.projection.points import Array
+from addsmooth.projection.project import project
 from addsmooth.projection.solution import Solution
 from addsmooth.tuning.system import System
 
@@ -65,7 +65,8 @@ def adjustment(system: System, criterion: str | None) -> Array | None:
 
 
 def caution(system: System) -> Array | None:
-    """A common factor on the smooth penalties, if leaving rows out shows that the fit leans on a few.
+    """A common factor on the smooth penalties, if leaving rows out shows that the fit leans on a
+    few.
 
     REML takes the noise to be normal, and so can spend a wiggle on one lonely, wild row.
     """

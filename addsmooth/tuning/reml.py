@@ -11,9 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
-from addsmooth.projection import project
 from addsmooth.projection.moments import Moments
 from addsmooth.projection.points import Array
+from addsmooth.projection.project import project
 from addsmooth.projection.solution import Solution
 from addsmooth.runtime import tick
 from addsmooth.tuning.variances import Variances
@@ -93,7 +93,9 @@ class Trial:
         self._used = np.r_[~reml.left_out, np.ones(len(wanted) - size, bool)]
         columns = variances.columns(np.where(self._used, self.precisions, np.inf), theta)
         if variances.eliminated and np.ndim(variances.eliminated.penalty) > 1:
-            columns = replace(columns, group_penalty=reml.unit * variances.eliminated.penalty)
+            columns = replace(
+                columns, group_penalty=reml.unit * np.asarray(variances.eliminated.penalty)
+            )
         self.solution: Solution = project(columns, reml.moments)
 
     @cached_property

@@ -116,7 +116,7 @@ def _along(
     own = weights if family.least_squares else batch.weights  # the noise model's, if there is one
     deviances = [family.deviance(batch.y, here + t * way, own) for t in lengths]
     runaway = np.count_nonzero(family.at_edge(family.mean(here[np.abs(way) > 0.01])))
-    return np.array(deviances), float(weights @ way**2), runaway
+    return np.array(deviances), float(weights @ way**2), int(runaway)
 
 
 def _better_shape(system: System) -> tuple[Family, float]:

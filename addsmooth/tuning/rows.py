@@ -14,7 +14,8 @@ T = TypeVar("T")
 
 
 class Rows(ABC):
-    """A table of `count` rows, in one batch or in many. `local` are those at hand: all, or a sample."""
+    """A table of `count` rows, in one batch or in many. `local` are those at hand: all, or a
+    sample."""
 
     count: int
     local: Batch

@@ -213,7 +213,7 @@ class _Search:
 
         A sample would break up series, and leave groups with a row or two.
         """
-        local, sizes = self.rows.local, []
+        local, sizes = self.rows.local, list[int]()
         sampled = any(part.prior and part.prior.decay for part in parts) and not local.series
         fewest = max(
             TYPICAL_ROWS, *(3 * term_groups(part) for part in parts if self.rows.in_memory), 0

@@ -8,12 +8,14 @@ from scipy import optimize
 from addsmooth.projection.points import Array, Series
 from addsmooth.tuning.system import System
 
-ZIGZAG = -0.25  # halfway from true innovations' lag-one correlation, 0, to that of differences
+ZIGZAG = -0.1  # a lag-one correlation that true innovations do not reach, and
+SPIKY = 1.85  # a root mean square over the median size that normal ones (1.48) do not
 LIMIT = 3.8  # on atanh(rho): beyond 0.999 the errors cannot be told from the intercept
 
 
 def deviance(system: System) -> float:
-    """The restricted deviance with its terms in the seminorm and the prices paid, so that fits compare."""
+    """The restricted deviance with its terms in the seminorm and the prices paid, so that fits
+    compare."""
     sample = system.working(system.rows.local)[1]
     own = sample.series.log_determinant if sample.series else 0.0
     return (
@@ -25,7 +27,8 @@ def deviance(system: System) -> float:
 
 
 def overcorrects(system: System) -> bool:
-    """Whether the innovations zigzag, as differences of independent errors do.
+    """Whether the innovations are spiky, and otherwise zigzag like differences of independent
+    errors.
 
     Then the correlation stands for a few jumps in the mean, and not for the errors of most rows.
     """
@@ -33,7 +36,8 @@ def overcorrects(system: System) -> bool:
     assert batch.series is not None
     residuals, series = batch.y - batch.offset - batch.predict(system.predictor), batch.series
     innovations = residuals - (series.gaps > 0) * rho**series.gaps * residuals[series.previous]
-    return _rank_correlation(innovations, series) < ZIGZAG
+    spiky = np.sqrt(np.mean(innovations**2)) > SPIKY * np.median(np.abs(innovations))
+    return bool(spiky) and _rank_correlation(innovations, series) < ZIGZAG
 
 
 def fit_correlation(system: System, reach: float = 2 * LIMIT) -> None:

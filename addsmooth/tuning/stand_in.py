@@ -31,7 +31,8 @@ class StandIn:
 
     @classmethod
     def of(cls, batch: Batch, terms: Sequence[Term], weights: Array, order: Array) -> StandIn:
-        """Heavy and unusual rows are drawn more often, so that rare levels and thin tails keep theirs."""
+        """Heavy and unusual rows are drawn more often, so that rare levels and thin tails keep
+        theirs."""
         unusual = np.ones(batch.count)
         for term in terms:
             for j, x in enumerate(batch.points.terms[term.label].T):

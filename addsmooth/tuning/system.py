@@ -36,6 +36,9 @@ class System:
     `predictor` is the present fit. It is the trial's, unless reweighting has shortened a step.
     """
 
+    trial: Trial
+    _moments: Moments | None
+
     def __init__(self, parts: Sequence[Part], rows: Rows, family: Family, shift: float) -> None:
         self.parts = {part.name: part for part in parts}
         self.eliminated = _to_eliminate(parts, rows)
@@ -48,10 +51,8 @@ class System:
         self.held: Array | None = None  # factors on the penalties, once REML has had its say
         self.tolerance, self._noise_share = ROUGHLY, 0.0
         self._placed: list[Piece] = []  # the pieces that the predictor's coefficients belong to
-        self.rows, self.runaway = (
-            rows,
-            False,
-        )  # whether means still move towards the edge of their range
+        self.rows = rows
+        self.runaway = False  # whether means still move towards the edge of their range
         self.stand_in: StandIn | None = None
         self.move_to(rows)
 
@@ -158,6 +159,8 @@ class System:
         floor = max(
             1e-12 * moments.gram[-1, -1] / moments.rows, unit * (1e-15 * shift) ** 2, 1e-250
         )
+        if self.held is None and tolerance is None:
+            theta = variances.revived(theta)
         left_out = dependent | self._negligible(theta, NEGLIGIBLE / 10)
         if self.held is not None:
             left_out, tolerance = self.trial.reml.left_out, np.inf

@@ -50,7 +50,8 @@ class Trials:
         ]
 
     def accepted(self) -> Iterator[tuple[int, float]]:
-        """Forward selection. It gives each proposal that earns its price, and the rise in its level.
+        """Forward selection. It gives each proposal that earns its price, and the rise in its
+        level.
 
         Parts of few covariates go first, since they leak into those of more; windows go last.
         """
@@ -97,7 +98,8 @@ class Trials:
         )
 
     def _sound(self, local: list[int]) -> list[int]:
-        """The windows that stand out against the residuals where they lie, and on more than a few rows."""
+        """The windows that stand out against the residuals where they lie, and on more than a few
+        rows."""
         if not local:
             return local
         system, solution, batch = self.system, self.system.trial.solution, self.system.rows.local

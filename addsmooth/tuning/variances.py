@@ -17,6 +17,8 @@ from addsmooth.terms.parts import Parameter, Part
 
 MOST_FACTORS = 4  # in a product
 
+SUNK = 7.0  # a log variance so far below its start is as good as zero
+
 
 @dataclass(frozen=True, eq=False)
 class Piece:
@@ -79,6 +81,13 @@ class Variances:
 
     def start(self, values: dict[Hashable, float]) -> Array:
         return np.array([values.get(p.name, p.start) for p in self.parameters], float)
+
+    def revived(self, theta: Array) -> Array:
+        """Variance components that have sunk start afresh: near zero, their gradient vanishes."""
+        fresh = self.start({})
+        levels = np.isin(np.arange(len(theta)), self.slots[:, 0])
+        free = np.array([not parameter.spreads for parameter in self.parameters], bool)
+        return np.where(levels & free & (theta < fresh - SUNK), fresh, theta)
 
     def log_variances(self, theta: Array) -> Array:
         level, decay, squares = self._parts(theta)

@@ -59,7 +59,7 @@ def test_linear_terms_reproduce_glm(name, cov_type):
 
 def test_binomial_weights_count_trials():
     data = drawn("binomial", 200).assign(trials=lambda d: 5 + d.index % 7)
-    data["y"] = np.random.default_rng(0).binomial(data.trials, data.mu) / data.trials
+    data["y"] = np.random.default_rng(0).binomial(data.trials, 0.2 + 0.6 * data.x1) / data.trials
     ours = asm.smooth("y ~ x1", data, family="binomial", weights="trials").fit()
     theirs = smf.glm("y ~ x1", data, family=families.Binomial(), var_weights=data.trials).fit()
     assert_allclose([*ours.bse, ours.llf], [*theirs.bse, theirs.llf], rtol=1e-5)
@@ -155,7 +155,7 @@ def test_linear_quantiles_agree_with_statsmodels_despite_outliers():
         ({"family": "binomial"}, "between 0 and 1"),
         ({"family": "poisson"}, "0 or more"),
         ({"family": "poison"}, "Did you mean 'poisson'"),
-        ({"family": families.InverseGaussian()}, "Unknown family"),
+        ({"family": families.InverseGaussian()}, "to be positive"),
         ({"quantile": 50}, "between 0 and 1"),
         ({"quantile": 0.5, "family": "gamma"}, "not both"),
     ],
@@ -165,9 +165,10 @@ def test_bad_responses_are_refused(data, options, message):
         asm.smooth("y ~ s(x1)", data, **options)
 
 
+@pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.DomainWarning")
 def test_an_interval_that_crosses_the_pole_of_a_link_is_unbounded():
     air = asm.datasets.load("airquality")
-    result = asm.smooth("Ozone ~ lla(Wind, Temp)", air, family="gamma").fit()
+    result = asm.smooth("Ozone ~ lla(Wind, Temp)", air, family=families.Gamma()).fit()
     wind, temp = np.meshgrid(np.linspace(3, 20, 12), np.linspace(58, 96, 12))
     found = quietly(result.get_prediction, {"Wind": wind.ravel(), "Temp": temp.ravel()})
     (lower, upper), valid = found.conf_int().T, found.predicted_mean > 0
@@ -186,6 +187,6 @@ def test_a_saturated_link_has_finite_errors():
 
 
 def test_a_link_that_is_undefined_on_the_response_is_refused():
-    data = {"x": range(6), "y": [-2, 1, 2, 3, 4, 4]}
+    data = {"x": range(6), "y": [-4, -2, -1, 1, 2, 4]}
     with pytest.raises(asm.SmoothError, match="another link"):
         asm.smooth("y ~ x", data, family=families.Gaussian(links.InversePower())).fit()

@@ -19,7 +19,7 @@ from tests.cases import surface
         ("y ~ comma", "'comma' must be numeric"),
         ("y ~ s(np.log(comma))", "'comma' must be numeric"),
         ("holes ~ s(x1)", "'holes' must be numeric.*'NA'"),
-        ("y ~ lla(x1, g)", "'g' must be numeric"),
+        ("y ~ ll(x1, g)", "'g' must be numeric"),
         ("y ~ lla(x1, one)", "one is constant"),
         ("y ~ s(x1) + one", "one is constant"),
         ("y ~ s(x1) + C(one)", "single level"),
@@ -108,7 +108,7 @@ def test_bad_tables(data):
     ("terms", "rows", "options", "limit"),
     [
         (f"lla({', '.join(f'x{j}' for j in range(51))})", 100, {}, "covariates in one term"),
-        ("s(x1) + C(id)", 3000, {}, "factor levels"),
+        ("s(x1) + x2 * C(id // 3)", 9000, {}, "factor levels"),
         ("s(x1, by=C(id % 300))", 3000, {}, "smooth curves"),
         ("C(id % 100):C(id % 101)", 3000, {}, "linear columns"),
         ("s(x1, h=1e-5)", 100, {}, "nodes on one axis"),

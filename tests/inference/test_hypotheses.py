@@ -100,7 +100,9 @@ def test_the_wage_equation_agrees_with_mgcv():
         "ethnicity == 'cauc' and education <= 14 and parttime == 'no' and smsa == "
         "'yes' and region == 'midwest'"
     )
-    result = asm.smooth("np.log(wage) ~ s(experience) + s(education)", men).fit()
+    result = asm.smooth(
+        "np.log(wage) ~ s(experience) + s(education)", men, variance="constant"
+    ).fit()
     assert result.nobs == 2720 and result.rsquared_adj == pytest.approx(0.321, abs=0.003)
     contrast = result.partial_effect("education", at=[14], reference=12).iloc[0]
     assert (contrast.effect, contrast.se) == pytest.approx((0.165, 0.022), abs=0.01)

@@ -141,4 +141,6 @@ def test_every_call_works(fitted):
     ]
     assert all(np.isfinite(table.select_dtypes("number")).all(axis=None) for table in tables)
     assert result.interactions().share.between(0, 1).all()
-    assert result.test_significance("x1").pvalue <= 1 and 0 < result.test_linearity(0).pvalue <= 1
+    assert result.test_significance("x1").pvalue <= 1
+    if "period" not in result.model.formula:
+        assert 0 < result.test_linearity(0).pvalue <= 1

@@ -67,7 +67,7 @@ def test_every_call_works_for_every_fit(case, data):
         np.corrcoef(slopes.x1, 4 * np.cos(4 * data.x1) + 2 * data.x2)[0, 1] > 0.6
         or "si" in case.terms
     )
-    assert_allclose(result.get_margeff().margeff, slopes.mean(), atol=1e-8)
+    assert_allclose(result.get_margeff().margeff[:2], slopes.mean(), atol=1e-8)
     assert np.isfinite(result.partial_effect("x2", at=[0.2, 0.5], derivative=True)).all(axis=None)
     assert "x1" in result.tuning.index.get_level_values("covariate")
 
@@ -156,7 +156,8 @@ def test_robust_errors_follow_the_noise():
     data["y"] = data.truth + (0.05 + data.x1) * (data.y - data.truth)
     ends = pd.DataFrame({"x1": [0.1, 0.9], "x2": 0.5})
     plain, robust = (
-        asm.smooth("y ~ lla(x1, x2)", data).fit(cov_type=c) for c in ("nonrobust", "HC1")
+        asm.smooth("y ~ lla(x1, x2)", data, variance="constant").fit(cov_type=c)
+        for c in ("nonrobust", "HC1")
     )
     for errors in (
         lambda r: r.get_prediction(ends).se_mean,
@@ -168,9 +169,7 @@ def test_robust_errors_follow_the_noise():
 
 def test_merged_noise_columns_keep_the_variances(monkeypatch):
     def errors():
-        result = asm.smooth("y ~ ladd(x1, x2, window=0.25, local_h=0.4)", surface(1500)).fit(
-            cov_type="HC0"
-        )
+        result = asm.smooth("y ~ gpe(x1, x2, h=0.15, penalty=1)", surface(1500)).fit(cov_type="HC0")
         return result.get_prediction().se_mean
 
     merged = errors()
@@ -180,7 +179,7 @@ def test_merged_noise_columns_keep_the_variances(monkeypatch):
 
 def test_results_are_immutable(data):
     result = asm.smooth("y ~ s(x1) + z", data).fit()
-    before = result.params, result.fittedvalues, result.hat_matrix_diag
+    before = result.params.copy(), result.fittedvalues.copy(), result.hat_matrix_diag.copy()
     for table in (result.params, result.fittedvalues, result.hat_matrix_diag, result.predict()):
         table[:] = 0
     for old, new in zip(

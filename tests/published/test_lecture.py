@@ -78,7 +78,7 @@ def test_single_index_finds_a_symmetric_link():
         ("ll(x1, x2)", {"family": "gamma"}, {}, "family="),
         ("s(x1)", {"family": "gamma"}, {"classic": True}, "family="),
         ("s(x1)", {"family": "gamma"}, {"method": "backfit"}, "family="),
-        ("lla(x1, x2)", {"quantile": 0.5}, {}, "quantile="),
+        ("ll(x1, x2)", {"quantile": 0.5}, {}, "quantile="),
         ("s(x1)", {"quantile": 0.5}, {"method": "marginal_integration"}, "quantile="),
         ("s(x1, kernel='gaussian')", {}, {}, "classic=True"),
         ("0 + ll(x1)", {}, {}, "intercept"),

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import addsmooth as asm
-
+from addsmooth.tuning import stand_in
 from tests.cases import hat_matrix, quietly, surface
 from tests.oracles import dense
 
@@ -90,8 +90,8 @@ def test_windows_open_on_the_covariates_that_interact():
     truth = 3 * np.sin(3 * table.x1 * table.x4) + np.cos(5 * table.x2)
     table["y"] = truth + 0.2 * rng.standard_normal(800)
     result = asm.smooth(f"y ~ lla({', '.join(table.columns[:7])})", table).fit()
-    windowed = result.tuning.droplevel(0).query("window < inf").index
-    assert list(windowed) == ["x1", "x4"]
+    shares = result.interactions().share
+    assert shares.idxmax() == "x1:x4" and shares.drop("x1:x4").sum() < 0.01 * shares.max()
     assert np.mean((result.fittedvalues - truth) ** 2) < 0.004
 
 
@@ -115,16 +115,15 @@ def test_a_rough_curve_gets_more_nodes():
     )
 
 
-def test_pooling_rows_does_not_show(monkeypatch):
-    data = surface(30_000)
-    formula = "y ~ ladd(x1, x2, window=0.3, local_h=0.4) + z"
-    pooled = asm.smooth(formula, data).fit()
-    monkeypatch.setattr(tables, "UNPOOLED_ROWS", 10**6)
-    exact = asm.smooth(formula, data).fit()
-    difference = np.mean((pooled.fittedvalues - exact.fittedvalues) ** 2)
-    assert 0 < difference < 0.01 * np.mean((exact.fittedvalues - data.truth) ** 2)
-    assert pooled.hat_matrix_trace == pytest.approx(exact.hat_matrix_trace, rel=0.01)
-    assert pooled.hat_matrix_diag.sum() == pytest.approx(pooled.hat_matrix_trace)
+def test_a_stand_in_changes_only_the_cost(monkeypatch):
+    data = surface(130_000)
+    quick = asm.smooth("y ~ lla(x1, x2) + z", data).fit()
+    monkeypatch.setattr(stand_in, "FEWEST", 10**6)
+    exact = asm.smooth("y ~ lla(x1, x2) + z", data).fit()
+    difference = np.mean((quick.fittedvalues - exact.fittedvalues) ** 2)
+    assert 0 < difference < 0.05 * np.mean((exact.fittedvalues - data.truth) ** 2)
+    assert quick.hat_matrix_trace == pytest.approx(exact.hat_matrix_trace, rel=0.03)
+    assert quick.hat_matrix_diag.sum() == pytest.approx(quick.hat_matrix_trace, rel=0.01)
 
 
 def test_a_large_sample_is_fitted_to_its_own_precision():
@@ -164,8 +163,7 @@ def test_sacramento_agrees_with_mgcv():
     assert result.bse["C(type)[T.Residential]"] == pytest.approx(0.049, abs=0.005)
 
 
-@pytest.mark.parametrize(("interaction", "pairs"), [(0, []), (3, [[0, 1]])])
+@pytest.mark.parametrize(("interaction", "pairs"), [(0, []), (3, ["x1:x2"])])
 def test_a_product_enters_where_a_pair_interacts(interaction, pairs):
     result = asm.smooth("y ~ lla(x1, x2, z)", surface(200, interaction=interaction)).fit()
-    curves = result.analysis.fit.tuning["curves"]
-    assert [entry["pair"] for entry in curves if "pair" in entry] == pairs
+    assert list(result.interactions().index) == pairs

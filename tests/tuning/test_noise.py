@@ -28,7 +28,7 @@ def test_intervals_follow_the_noise(variance):
     assert rmse(np.log(result.predict(new, which="sd")), np.log(new.sd)) < 0.13
     inside = new.y.between(*result.get_prediction(new).conf_int(obs=True).T)
     assert inside.groupby(new.x1 > 0.5).mean().between(0.92, 0.98).all()
-    assert 0.7 < new.sd.between(*result.get_prediction(new, which="sd").conf_int().T).mean()
+    assert new.sd.between(*result.get_prediction(new, which="sd").conf_int().T).mean() > 0.7
     assert "noise is" in str(result.summary())
     assert result.aic < asm.smooth("y ~ s(x1) + s(x2)", data, variance="constant").fit().aic - 100
 

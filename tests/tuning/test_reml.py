@@ -63,7 +63,7 @@ def test_fit_leverages_and_variances_equal_the_dense_solve(table, terms, serial)
     assert_allclose(result.hat_matrix_diag, np.diag(hat), atol=1e-8)
     # What the penalties' uncertainty adds is the same under every cov_type.
     added = quietly(result.get_prediction).var_pred_mean - result.scale * np.diag(hat) / w
-    assert 0 <= added.min() + 1e-9 and added.mean() < 0.5 * result.scale * np.diag(hat).mean()
+    assert added.min() + 1e-9 >= 0 and added.mean() < 0.5 * result.scale * np.diag(hat).mean()
     allowance = result.scale * (np.diag(hat) / w - hat**2 @ (1 / w))
     robust = model.fit(cov_type="HC0").get_prediction().var_pred_mean
     assert_allclose(robust, hat**2 @ result.resid**2 + allowance + added, rtol=1e-5)
