@@ -272,7 +272,7 @@ def _stacked(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
 def _over(
     data: Any, work: Callable[[pd.DataFrame, int], Any], join: Callable[[Any, Any], Any]
 ) -> Any:
-    """One pass. Results are joined in a fixed tree, so the answer does not depend on the workers."""
+    """One pass. Results are joined in a fixed tree, so the workers cannot change the answer."""
     task = dask.delayed(partial(_on_worker, work), pure=False, traverse=False)
     parts = [task(part, number) for number, part in enumerate(data.to_delayed())]
     while len(parts) > 1:
@@ -306,7 +306,7 @@ def _added(first: list[Any] | None, second: list[Any] | None) -> list[Any] | Non
 
 
 def _totalled(analysis: Analysis, rows: Partitions) -> Analysis:
-    """One more pass for all that a result needs of the rows: sums of squares, means and sandwiches."""
+    """One more pass for what a result needs of the rows: squares, means and sandwiches."""
     fit, choice = analysis.fit, analysis.choice
     assert fit.posterior is not None and fit.working is not None
     fitted = partial(

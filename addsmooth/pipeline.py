@@ -1,4 +1,4 @@
-"""From checked rows to an analysis: leave out copies, run the estimator, and say what went wrong."""
+"""From checked rows to an analysis: leave out copies, fit, and say what went wrong."""
 
 from __future__ import annotations
 

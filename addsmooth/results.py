@@ -163,7 +163,8 @@ class SmoothResults(FitStatistics):
         Examples
         --------
         >>> import addsmooth as asm
-        >>> result = asm.smooth("Ozone ~ lla(Temp, C(Month))", asm.datasets.load("airquality")).fit()
+        >>> air = asm.datasets.load("airquality")
+        >>> result = asm.smooth("Ozone ~ lla(Temp, C(Month))", air).fit()
         >>> list(result.difference("Temp", "Month", levels=(8, 9), at=[80]))
         ['Temp', 'effect', 'se', 'lower', 'upper']
         """
@@ -211,11 +212,11 @@ class SmoothResults(FitStatistics):
         )
 
     def interactions(self) -> pd.DataFrame:
-        """The sets of covariates that interact, with their `edf` and `share` of the fit's variance."""
+        """The sets of covariates that interact, with their `edf` and `share` of the fit."""
         return structure.interactions(self.analysis.needing_rows("interactions"))
 
     def concurvity(self) -> pd.DataFrame:
-        """From 0 to 1, how far the other terms can mimic each one: as `observed`, and at `worst`."""
+        """From 0 to 1, how far the others can mimic each term: as `observed`, and at `worst`."""
         return structure.concurvity(self.analysis.needing_rows("concurvity"))
 
     def local_additivity(self, new: Any = None, term: str | None = None) -> pd.DataFrame:

@@ -13,16 +13,28 @@ CREDITS = {
     "airquality": (
         "Daily air quality in New York, May to September 1973. From the New York State Department "
         "of Conservation and the National Weather Service, in Chambers, Cleveland, Kleiner and "
-        "Tukey (1983), Graphical Methods for Data Analysis; as in R's datasets package."
+        "Tukey (1983), Graphical Methods for Data Analysis; as in R's datasets package (GPL-2 or GPL-3)."
     ),
     "cps1988": (
         "Weekly wages of 28,155 men, from the US Census Bureau's March 1988 Current Population "
         "Survey. From Bierens and Ginther (2001), Empirical Economics 26; as in R's AER package "
-        "(Kleiber and Zeileis)."
+        "(Kleiber and Zeileis; GPL-2 or GPL-3)."
     ),
     "sacramento": (
         "932 home sales around Sacramento, reported by the Sacramento Bee and published by "
-        "SpatialKey; as in R's modeldata package (Kuhn)."
+        "SpatialKey; as in R's modeldata package (Kuhn; MIT licence)."
+    ),
+    "grouseticks": (
+        "Ticks on 403 red grouse chicks in Scotland. From Elston, Moss, Boulinier, Arrowsmith and "
+        "Lambin (2001), Parasitology 122; as in R's lme4 package (GPL-2 or later)."
+    ),
+    "chickweight": (
+        "Weights of 50 chicks on four diets. From Crowder and Hand (1990), Analysis of Repeated "
+        "Measures; as in R's datasets package (GPL-2 or GPL-3)."
+    ),
+    "births": (
+        "Daily births in the United States, 1983 to 1988. From the National Center for Health "
+        "Statistics; as in R's mosaicData package (Pruim, Kaplan and Horton; GPL-2 or later)."
     ),
 }
 

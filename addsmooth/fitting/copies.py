@@ -1,4 +1,4 @@
-"""Rows that are copies of others, as after a bad merge, told apart from rows that agree by chance."""
+"""Rows that are copies of others, as after a bad merge, and not alike by chance."""
 
 from __future__ import annotations
 

@@ -20,7 +20,7 @@ from addsmooth.tuning.search import Settings, search
 
 @dataclass(frozen=True)
 class Default(Estimator):
-    """As the `pilot` of a published estimator, its multivariate term is that of ladd()."""
+    """As the `pilot` of a published estimator, its multivariate term is fitted without `h` and λ."""
 
     pilot: bool = False
     criterion: str | None = None
@@ -32,7 +32,9 @@ class Default(Estimator):
             if term.degree == 0 and term.h is None:
                 h = curve_bandwidths(problem, curves_of((term,)))
                 return replace(term, h=(float(np.median(h)),))
-            return replace(term, kind="ladd") if self.pilot and term.multivariate else term
+            if self.pilot and term.multivariate and term.penalty != np.inf:
+                return replace(term, kind="lla")
+            return term
 
         return tuple(map(settled, problem.terms))
 

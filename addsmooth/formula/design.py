@@ -193,7 +193,7 @@ class Design:
         return {name: table.typical(self.columns[name], statistic) for name in numeric}
 
     def in_empty_cells(self, columns: PlainColumns, rows: int) -> list[str]:
-        """The interactions of factors for which some rows have a combination that the fit lacked."""
+        """The interactions of factors in which some rows have a cell that the fit lacked."""
         found = []
         for term in (
             term

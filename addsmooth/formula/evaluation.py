@@ -25,7 +25,7 @@ Scope = dict[str, Any]  # the columns under their aliases
 
 @dataclass(frozen=True, eq=False)
 class Evaluator:
-    """`context` holds the caller's functions and constants; `state` what transforms have learned."""
+    """`context` holds the caller's functions and constants, `state` what transforms learned."""
 
     parsed: Parsed
     context: Mapping[str, Any]

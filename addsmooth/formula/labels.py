@@ -7,11 +7,15 @@ import pandas as pd
 from addsmooth.errors import SmoothError, warn
 
 _NUMBER = r"[-+−(]?\s*[$€£¥₹]?\s*[-+−]?(?:\d[\d\s.,'’]*|[.,]\d+)(?:[eE][-+]?\d+)?"
-_AMOUNT = rf"\s*(?:[A-Z]{{3}}\s)?{_NUMBER}\s*(?P<unit>[%$€£¥°]?[^\W\d]{{0,10}}(?:/[^\W\d]+)?[23²³]?\.?)\)?\s*"
+_AMOUNT = (
+    rf"\s*(?:[A-Z]{{3}}\s)?{_NUMBER}\s*"
+    rf"(?P<unit>[%$€£¥°]?[^\W\d]{{0,10}}(?:/[^\W\d]+)?[23²³]?\.?)\)?\s*"
+)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = (
     r"(?i)\s*(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}(?:[ T].*)?|\d{4}[-/](?:0[1-9]|1[0-2])"
-    rf"|\d{{1,2}}:\d\d(?::\d\d)?\s*(?:[ap]m)?|(?:\d{{1,2}}[- ]?)?{_MONTH}[- ]?(?:\d{{1,2}},? )?\d{{2,4}})\s*"
+    rf"|\d{{1,2}}:\d\d(?::\d\d)?\s*(?:[ap]m)?"
+    rf"|(?:\d{{1,2}}[- ]?)?{_MONTH}[- ]?(?:\d{{1,2}},? )?\d{{2,4}})\s*"
 )
 FEWEST = 3  # with two levels, a factor and a number give the same fit
 

@@ -27,7 +27,7 @@ _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", 
 
 
 class _Foreign:
-    """A polars or pyarrow table that looks like a DataFrame. Only the columns used are converted."""
+    """A polars or pyarrow table that looks like a DataFrame. Only used columns are converted."""
 
     def __init__(self, native: nw.DataFrame[Any]) -> None:
         self.native, self.columns, self.index = (

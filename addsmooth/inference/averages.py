@@ -19,7 +19,7 @@ READINGS = 200_000  # rows times settings: up to here an average takes in every 
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """Values, and their gradients in the coefficients as columns: the functionals of their errors."""
+    """Values, and their gradients in the coefficients as columns, from which errors follow."""
 
     values: Array
     rows: Array

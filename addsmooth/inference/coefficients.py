@@ -83,7 +83,7 @@ class Coefficients:
         )
 
     def joint_test(self, terms: Sequence[Term], df: float) -> tuple[float, float, int]:
-        """That these terms are 0: F (chi-squared where df is infinite), its p-value and its rank."""
+        """That these terms are 0: F (chi-squared at infinite df), its p-value and its rank."""
         values = np.concatenate([self.values[self.spans[term]] for term in terms])
         statistic, rank = wald(np.nan_to_num(values), self.covariance(terms))
         return statistic / rank if df < np.inf else statistic, f_tail(statistic, rank, df), rank
@@ -110,7 +110,7 @@ class Coefficients:
 
     @cached_property
     def constant(self) -> Term | None:
-        """The fit's level belongs to the intercept, or to each dummy of a factor that replaces it."""
+        """The fit's level belongs to the intercept, or to the dummies that replace it."""
         return self.effects.fit.problem.constant_term
 
     @cached_property

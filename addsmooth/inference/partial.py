@@ -58,7 +58,7 @@ class PartialEffects:
     df: float
 
     def table(self, effect: Effect, ask: Ask, by: Any = None) -> pd.DataFrame:
-        """Curves for several levels, or values of `by`, are stacked, with a column that names them."""
+        """Curves for several levels, or values of `by`, are stacked, and a column names them."""
         if by is None and ask.which == "mean" and effect.term.levels:
             by = self.design.columns_of(str(effect.term.by))[0]
         if by is not None:

@@ -121,7 +121,7 @@ class Predictions:
     def draws(
         self, new: Any, offset: Any, random: bool, count: int, seed: int | None
     ) -> pd.DataFrame:
-        """From the normal law of the rows' predictors, or of the coefficients if those are fewer."""
+        """From the normal law of the rows' predictors, or of the coefficients if fewer."""
         if not (isinstance(count, int | np.integer) and count > 0):
             raise SmoothError(f"draws must be a positive whole number, not {count!r}.")
         rows, fit = self.rows(new, offset, random=random), self.analysis.fit
@@ -184,7 +184,7 @@ class Predictions:
         return np.maximum(table.row_weights(frame, weights, unit) / unit, 1e-200)[rows.complete]
 
     def _of_new_groups(self, rows: NewRows) -> Array:
-        """The variance of the random effects that a new observation has and its prediction lacks."""
+        """The variance of the random effects that a new row has and its prediction lacks."""
         total = np.zeros(len(rows.points))
         for term, basis, finding in self.analysis.random_parts:
             members = basis.members(rows.points)

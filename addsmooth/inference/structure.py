@@ -1,4 +1,4 @@
-"""What a fit found: which covariates interact, how far terms mimic one another, and group effects."""
+"""What a fit found: interactions, how far terms mimic one another, and group effects."""
 
 from __future__ import annotations
 

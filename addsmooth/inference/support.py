@@ -80,7 +80,7 @@ class Support:
             yield from combinations(covariates[:8], 2)
 
     def _map(self, covariates: tuple[Covariate, ...], level: int | None) -> Array:
-        """Each grid cell's distance to the nearest row of a level, over the gap that chance leaves."""
+        """Each cell's distance to the nearest row of a level, over the gap that chance leaves."""
 
         def make() -> Array:
             data = self.problem.x(covariates[0][0])

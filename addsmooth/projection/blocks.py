@@ -130,7 +130,7 @@ class Blocks:
     def plain_matrix(
         self, at: Points, factors: Array, spare: int = 0, readout: bool = False
     ) -> Array:
-        """The blocks that are no bands, with rows scaled by `factors`, and `spare` empty columns."""
+        """The blocks that are no bands, rows scaled by `factors`, and `spare` empty columns."""
         out, start = np.empty((len(at), len(self.plain_columns) + spare)), 0
         for basis, _ in self.plain:
             if basis.term in at.terms:
@@ -141,7 +141,7 @@ class Blocks:
         return out
 
     def band_pieces(self, at: Points) -> Iterator[tuple[Array, Array, int]]:
-        """Each band's starts, values and first raw coordinate, cut or padded to the loops' width."""
+        """Each band's starts, values and first raw coordinate, at the loops' width."""
         for basis, _, raw in self.banded:
             if basis.term in at.terms:
                 band = basis.rows(at)

@@ -1,4 +1,4 @@
-"""The covariance of a penalised solve's coefficients, in a form whose size is linear in the groups."""
+"""The covariance of a penalised solve's coefficients, in a size that is linear in the groups."""
 
 from __future__ import annotations
 

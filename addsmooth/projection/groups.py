@@ -48,7 +48,7 @@ class Members:
 
 
 class Grouped(Basis):
-    """`count` groups of `order` columns. With an `overlap` above 1, rows are shared among groups."""
+    """`count` groups of `order` columns. With an `overlap` above 1, groups share rows."""
 
     overlap = 1
 

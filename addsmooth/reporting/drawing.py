@@ -21,7 +21,7 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # users' text st
 
 
 class ShownOnce(Figure):
-    """A notebook shows a cell's value, and then all open figures. This one closes when it is shown."""
+    """A notebook shows a cell's value, and then all open figures. This closes when shown."""
 
     def _repr_mimebundle_(self, **_: Any) -> None:
         if "inline" in plt.get_backend():

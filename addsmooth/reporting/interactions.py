@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,7 +15,7 @@ MOST_SETS, MOST_COVARIATES = 15, 14
 
 
 def plot_interactions(analysis: Analysis, found: pd.DataFrame, ax: Axes | None) -> Figure:
-    """A row for each set: dots on its covariates, joined by a line as thick as the set is strong."""
+    """A row for each set: dots on its covariates, joined by a line that shows its strength."""
     found = found[:MOST_SETS]
     sets = [analysis.memo["sets"][key][1] for key in found.index]
     names = list(

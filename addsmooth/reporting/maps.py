@@ -159,7 +159,7 @@ def _draw(
 
 
 def _aspect(plane: Plane) -> float | None:
-    """For covariates whose names show one unit: coordinates, or names that differ in x and y alone."""
+    """For covariates whose names show one unit: coordinates, or names that differ in x and y."""
     names = ["".join(filter(str.isalnum, effect.name.lower())) for effect in plane.effects]
     if not 1 / 5 < np.ptp(plane.mesh[0]) / np.ptp(plane.mesh[1]) < 5:
         return None

@@ -168,7 +168,7 @@ def _parts(frame: pd.DataFrame) -> list[tuple[Any, pd.DataFrame, Any]]:
 
 
 def _draw_table(ax: Axes, frame: pd.DataFrame, band: bool, discrete: bool) -> None:
-    parts, handles = _parts(frame), []
+    parts, handles = _parts(frame), list[Any]()
     for k, (_, part, colour) in enumerate(parts):
         value, lower, upper = _columns(part)
         if discrete:

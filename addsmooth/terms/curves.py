@@ -112,7 +112,7 @@ class Curve:
         )
 
     def ranked(self, directions: Directions, progress: Progress) -> list[Proposal]:
-        """A second curve on an axis of ranks, for detail where the rows crowd. REML weighs the two."""
+        """A second curve on an axis of ranks, for detail where rows crowd. REML weighs both."""
         x, label = self.x(progress.site.typical), self.term.label
         if not isinstance(directions, Bends) or np.ptp(x) == 0:
             return []

@@ -31,7 +31,7 @@ class SmoothTerm(Term):
 
     @property
     def has_products(self) -> bool:
-        return self.kind in ("lla", "ladd") and self.window is None
+        return self.kind == "lla" and self.penalty != np.inf and self.window is None
 
     def parts(self, site: Site) -> list[Part]:
         parts, curves = [], curves_of((self,))

@@ -36,7 +36,8 @@ def grow(system: System, terms: Sequence[Term], site: Site, turn: int) -> bool:
         system.move_to(system.rows)
         return True
     missing, df = system.missing()
-    wanting = df > 0.5 + MATTERS * system.trial.solution.shares[:-1].sum()
+    share = MATTERS if system.rows.count > CHEAP_ROWS else MATTERS / 5
+    wanting = df > 0.5 + share * system.trial.solution.shares[:-1].sum()
     tried = [_trial_piece(proposal, system) for proposal in proposals]
     if not (tried or wanting):
         return False

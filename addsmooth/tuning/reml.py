@@ -217,7 +217,7 @@ class Trial:
 
     @cached_property
     def _pulled(self) -> tuple[Array, Array, Array]:
-        """Each parameter's pull on the coefficients: its squares, as sums, and the move it causes."""
+        """Each parameter's pull on the coefficients: its squares, its sums, and the move."""
         squares, parts = np.zeros((len(self.theta),) * 2), []
         for _, scaled, jacobian, (first, slots, ratio), root in self._sections:
             pulls = scaled[:, :, None] * jacobian

@@ -50,7 +50,7 @@ class StandIn:
 
     @property
     def tolerance(self) -> float:
-        """A step leaves about df / rows of what it promised, and the fit's own error is about df."""
+        """A step leaves about df / rows of what it promised, and the fit's error is about df."""
         return SETTLED * len(self.rows)
 
     def moments(self, working: Working, blocks: Blocks, known: int, batch: Batch) -> list[Moments]:

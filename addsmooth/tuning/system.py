@@ -191,7 +191,7 @@ class System:
 
     @property
     def noise(self) -> float:
-        """The variance that a proposal is measured by. It keeps rounding errors from being fitted."""
+        """The variance that a proposal is measured by. It keeps rounding from being fitted."""
         return max(self.trial.noise, 1e3 * self.trial.reml.floor)
 
     @property
@@ -240,7 +240,7 @@ class System:
         return [Piece.of(self.eliminated)] if self.eliminated else []
 
     def _wanted(self, rows: int, leeway: float = 1.0) -> dict[Hashable, Array]:
-        """For each growing part, the columns worth having. A part at most triples them at a time."""
+        """Each growing part's columns that are worth having. They at most triple at a time."""
         growing = [part for part in self.parts.values() if part.first and part.prior]
         sizes = [
             part.prior.log_variances(self.values) + np.log(rows) for part in growing if part.prior

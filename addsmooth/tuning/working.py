@@ -56,7 +56,7 @@ def with_mean(at: Points, mean: Array, weights: Array) -> Points:
 
 @dataclass(frozen=True, eq=False)
 class Working:
-    """A family linearised `around` a predictor, with the noise's `spread` and serial correlation."""
+    """A family linearised `around` a predictor, with the noise's `spread` and correlation."""
 
     family: Family
     around: Predictor

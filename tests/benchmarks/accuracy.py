@@ -35,7 +35,7 @@ def mgcv_errors(problem):
     )
     size = min(size, 4) if problem.p > 5 else size
     return [
-        mgcv.run(formula, splits)[:, 1].mean()
+        mgcv.run(mgcv.gam(formula), splits)[:, 1].mean()
         for formula in (main, main + mgcv.pairs(names, f", k={size}"))
     ]
 
@@ -45,7 +45,7 @@ def geometric_mean(ratios):
 
 
 def main():
-    warnings.simplefilter("ignore", asm.ExtrapolationWarning)
+    warnings.simplefilter("ignore", asm.SmoothWarning)
     peers = pd.read_csv(PEERS, index_col="case")
     if "--mgcv" in sys.argv:
         for name, problem in MORE.items():

@@ -1,6 +1,6 @@
 """Coverage of intervals and bands, and size and power of tests. Every sample is tuned afresh.
 
-python -m tests.benchmarks.inference [coverage] [tests]
+python -m tests.benchmarks.inference [coverage] [effects] [tests]
 """
 
 import sys
@@ -11,13 +11,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from scipy.interpolate import CubicSpline
+from scipy.special import expit
 
 import addsmooth as asm
-from addsmooth.inference.coefficients import smooth_pvalue
 from tests.benchmarks import mgcv
 from tests.benchmarks.problems import MAIN, Simulated, covariates, lla, table
 
-NOISES = {"plain": "nonrobust", "heteroskedastic": "HC3", "clustered": "cluster"}
+NOISES = {"plain": "nonrobust", "heteroskedastic": "nonrobust", "clustered": "cluster"}
 SIMULATED = {name: problem for name, problem in MAIN.items() if isinstance(problem, Simulated)}
 COVERAGE_RUNS, TEST_RUNS, CLUSTER = 60, 400, 5
 
@@ -71,7 +71,7 @@ def pvalues(noise, seed):
     curves = asm.smooth("y ~ s(x1) + s(x2) + s(x3) + s(x4)", data).fit(**options)
     quadratic = asm.smooth("y ~ s(x1) + x2 + I(x2**2) + s(x3) + s(x4)", data).fit(**options)
     joint = asm.smooth("y ~ lla(x1, x2, x3) + x4", data).fit(**options)
-    term = curves.model.design.terms[-1]
+    line = next(line for line in str(curves.summary()).splitlines() if line.startswith("s(x4) "))
     return {
         "test_additivity": joint.test_additivity().pvalue,
         "test_additivity, one pair": joint.test_additivity("x1", "x2").pvalue,
@@ -80,9 +80,7 @@ def pvalues(noise, seed):
         "test_significance": curves.test_significance("x4").pvalue,
         "anova": asm.anova(quadratic, curves).pvalue,
         "f_test": float(joint.f_test("x4 = 0").pvalue),
-        "summary, smooth term": smooth_pvalue(
-            curves.analysis.effects, curves.analysis.uncertainty, term, curves.edf[term.label]
-        ),
+        "summary, smooth term": float(line.split()[-1]),
     }
 
 
@@ -113,6 +111,38 @@ def coverage(pool):
     print(found.round(3).to_string(), flush=True)
 
 
+def effects_covered(family, seed):
+    """On the response's scale: an effect, the gap between two levels, and a factor's contrast."""
+    rng, link = np.random.default_rng([seed, 2]), expit if family == "binomial" else np.exp
+    x1, x2, treated = *rng.uniform(size=(2, 1000)), rng.integers(2, size=1000)
+
+    def mean(x1=x1, treated=treated):
+        return link(np.sin(5 * x1) + x2**2 + treated * (1.5 * x1 - 0.5) - 0.3)
+
+    y = rng.binomial(1, mean()) if family == "binomial" else rng.poisson(mean())
+    data = pd.DataFrame({"y": y, "x1": x1, "x2": x2, "g": np.array(["a", "b"])[treated]})
+    result = asm.smooth("y ~ s(x1, by=g) + g + s(x2)", data, family=family).fit()
+    at = np.linspace(0.05, 0.95, 10)
+    gap = result.difference("x1", "g", levels=("b", "a"), at=at, which="mean")
+    effect = result.partial_effect("x2", at=at, which="mean")
+    means = [link(np.sin(5 * x1) + v**2 + treated * (1.5 * x1 - 0.5) - 0.3).mean() for v in at]
+    gaps = [(mean(v, 1) - mean(v, 0)).mean() for v in at]
+    low, high = result.get_margeff().summary_frame().iloc[-1, -2:]
+    return {
+        "effect": np.mean((effect.lower < means) & (means < effect.upper)),
+        "difference": np.mean((gap.lower < gaps) & (gaps < gap.upper)),
+        "contrast": low < (mean(treated=1) - mean(treated=0)).mean() < high,
+    }
+
+
+def effects(pool):
+    found = {
+        family: pd.DataFrame(pool.map(partial(effects_covered, family), range(200))).mean()
+        for family in ("binomial", "poisson")
+    }
+    print(pd.DataFrame(found).round(3).to_string(), flush=True)
+
+
 def tests(pool):
     sizes = {
         noise: pd.DataFrame(pool.map(partial(pvalues, noise), range(TEST_RUNS))) for noise in NOISES
@@ -126,7 +156,7 @@ def tests(pool):
         runs = range(TEST_RUNS // 2)
         ours = np.array(list(pool.map(partial(product_pvalue, strength), runs)))
         samples = [(product_sample(strength, seed),) for seed in runs]
-        theirs = mgcv.run("y ~ s(x1) + s(x2) + ti(x1, x2)", samples, what="p")
+        theirs = mgcv.run(mgcv.gam("y ~ s(x1) + s(x2) + ti(x1, x2)"), samples, what="p")
         print(
             f"power at {strength} x1 x2: {np.mean(ours < 0.05):.3f}; mgcv's ti(): "
             f"{np.mean(theirs < 0.05):.3f}"
@@ -136,5 +166,5 @@ def tests(pool):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with ProcessPoolExecutor() as processes:
-        for part in sys.argv[1:] or ["coverage", "tests"]:
-            {"coverage": coverage, "tests": tests}[part](processes)
+        for part in sys.argv[1:] or ["coverage", "effects", "tests"]:
+            {"coverage": coverage, "effects": effects, "tests": tests}[part](processes)

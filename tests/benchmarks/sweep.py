@@ -91,7 +91,7 @@ def tables(count):
 
 
 def main(count):
-    warnings.simplefilter("ignore", asm.ExtrapolationWarning)
+    warnings.simplefilter("ignore", asm.SmoothWarning)
     with ProcessPoolExecutor() as pool:
         found = pd.DataFrame(pool.map(ratios, tables(count))).set_index("table")
     both = found[["lla", "additive"]]

@@ -1,0 +1,27 @@
+# %% [markdown]
+# # Overdispersed counts at many sites
+#
+# Ticks on 403 red grouse chicks (Elston and others, 2001). Chicks come in broods, and broods from
+# locations. Does the count fall with altitude?
+
+# %%
+import addsmooth as asm
+
+chicks = asm.datasets.load("grouseticks")
+formula = "ticks ~ s(height) + C(year) + re(location) + re(location:brood)"
+result = asm.smooth(formula, chicks, family="negativebinomial").fit()
+print(result.summary())
+
+# %% [markdown]
+# MGCV
+#
+# On the response's scale, the effect is a mean count.
+
+# %%
+result.plot_partial("height", which="mean")
+
+# %% [markdown]
+# Quantile residuals are normal if the family is right. The group effects should be normal too.
+
+# %%
+result.plot_diagnostics()
