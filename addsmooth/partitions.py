@@ -21,7 +21,7 @@ import pandas as pd
 from addsmooth.errors import SmoothError
 from addsmooth.fitting.default import Default
 from addsmooth.fitting.dispatch import Options, check_pairing, estimator_for
-from addsmooth.fitting.errors import Errors
+from addsmooth.fitting.error_model import Errors
 from addsmooth.fitting.run import run
 from addsmooth.formula import table
 from addsmooth.formula.design import Design
@@ -99,10 +99,7 @@ def analyse_partitions(
     levels = (
         None if clusters is None else pd.Index(pd.factorize(clusters, sort=True)[1].astype(object))
     )
-    errors, unit = (
-        Errors.of(replace(rows, request=replace(request, serial=False)), choice.clusters),
-        rows.response.unit,
-    )
+    errors, unit = _independent_errors(rows, options, choice.clusters), rows.response.unit
     everything = Partitions(
         data,
         survey.usable,
@@ -115,6 +112,19 @@ def analyse_partitions(
     analysis = Analysis(rows, options, fit, choice, table=data).knowing(rows=survey.usable)
     analysis.memo["groups"] = groups
     return announced(_totalled(analysis, everything))
+
+
+def _independent_errors(rows: Observations, options: Options, clusters: Array | None) -> Errors:
+    """Partitions cut a series apart, so one whose sample shows serial errors is refused."""
+    errors = Errors.of(rows, clusters)
+    if possible := errors.settings.possible_series:
+        fit = run(Default(), base_problem(rows, options), rows.response, errors)
+        if fit.problem.sample.series:
+            raise SmoothError(
+                f"The errors are serial along {possible[0][0]}, which a Dask table cannot allow "
+                "for. compute() the table, or pass serial=False to take them as independent."
+            )
+    return replace(errors, settings=replace(errors.settings, possible_series=()))
 
 
 @dataclass(frozen=True, eq=False)

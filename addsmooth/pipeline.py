@@ -18,7 +18,7 @@ from addsmooth.errors import (
 from addsmooth.fitting.copies import originals
 from addsmooth.fitting.default import Default
 from addsmooth.fitting.dispatch import Options, check_pairing, estimator_for, may_mix
-from addsmooth.fitting.errors import Errors
+from addsmooth.fitting.error_model import Errors
 from addsmooth.fitting.run import run
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.robust import CovarianceChoice

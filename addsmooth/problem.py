@@ -84,8 +84,17 @@ class Problem:
         return self.axes[term.label, covariate]
 
     def shapes(self, term: Term, covariate: int, count: int) -> Array:
-        """Orthonormal polynomials of degrees 1 to `count` on a covariate's warped axis."""
+        """Orthonormal polynomials of degrees 1 to `count` on a covariate's warped axis.
+
+        On a cycle they are its first sines and cosines.
+        """
         axis, x = self.axis(term, covariate), self.x(term)[:, covariate]
+        if term.period and term.is_cyclic(covariate):
+            k = np.arange(count)
+            waves = np.cos(
+                2 * np.pi * (np.outer(x / term.period[covariate], k // 2 + 1) + k % 2 / 4)
+            )
+            return np.asarray(waves - waves.mean(axis=0))
         return self.remember(("shapes", term, covariate, count), lambda: axis.shapes(x, count))
 
     def remember(self, key: object, make: Callable[[], T]) -> T:

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import addsmooth as asm
 from addsmooth import partitions
@@ -173,3 +174,11 @@ def test_a_cluster_of_two_processes_gives_the_same_fit_even_if_it_loses_one(tabl
     assert (tmp_path / "lost").exists()
     for result in (whole, shaky):
         pd.testing.assert_series_equal(result.predict(table), expected.predict(table), rtol=1e-9)
+
+
+def test_serial_errors_are_refused_and_not_fitted_as_signal():
+    walk = pd.DataFrame(
+        {"t": range(600), "y": lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=600))}
+    )
+    with pytest.raises(asm.SmoothError, match="serial along s\\(t\\)"):
+        asm.smooth("y ~ s(t)", dd.from_pandas(walk, 3)).fit()

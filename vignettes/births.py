@@ -17,7 +17,8 @@ print(result.summary())
 result.plot_partial()
 
 # %% [markdown]
-# MGCV
+# mgcv's `gamm` with `corAR1` finds -0.199 ± 0.002 for Saturdays and -0.243 ± 0.003 for Sundays. Its
+# correlation is 0.38: with 20 knots for the cycle, it leaves the holidays in the errors.
 
 # %%
 result.plot_diagnostics()

@@ -19,7 +19,8 @@ print(result.difference("time", "diet", levels=(3, 1), at=[20]).round(3))
 result.plot_difference("time", "diet", levels=(3, 1))
 
 # %% [markdown]
-# MGCV
+# mgcv's `gamm` puts that gap at 0.545 ± 0.145. Its sds are 0.073, 0.020 and 0.068, and its
+# correlation -0.58.
 #
 # Centiles describe chicks at large, so they need the spread at each age and no chick effects.
 
@@ -31,4 +32,5 @@ centiles = {f"{q:.0%}": np.exp(mean + norm.ppf(q) * sd) for q in (0.1, 0.5, 0.9)
 print(pd.DataFrame(centiles).round(0))
 
 # %% [markdown]
-# GAULSS
+# mgcv's `gaulss` gives 45, 49 and 54 g on day 2; 78, 105 and 143 g on day 10; and 128, 200 and
+# 311 g on day 20.

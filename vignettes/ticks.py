@@ -13,7 +13,13 @@ result = asm.smooth(formula, chicks, family="negativebinomial").fit()
 print(result.summary())
 
 # %% [markdown]
-# MGCV
+# | | mgcv 1.9-4, `family=nb` with `bs="re"` |
+# |---|--:|
+# | 1996 | 1.120 ± 0.232 |
+# | 1997 | -0.945 ± 0.256 |
+# | alpha | 0.305 |
+# | sd of locations, of broods | 0.629, 0.706 |
+# | edf of height | 1.00 |
 #
 # On the response's scale, the effect is a mean count.
 

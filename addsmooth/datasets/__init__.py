@@ -13,7 +13,8 @@ CREDITS = {
     "airquality": (
         "Daily air quality in New York, May to September 1973. From the New York State Department "
         "of Conservation and the National Weather Service, in Chambers, Cleveland, Kleiner and "
-        "Tukey (1983), Graphical Methods for Data Analysis; as in R's datasets package (GPL-2 or GPL-3)."
+        "Tukey (1983), Graphical Methods for Data Analysis; as in R's datasets package "
+        "(GPL-2 or GPL-3)."
     ),
     "cps1988": (
         "Weekly wages of 28,155 men, from the US Census Bureau's March 1988 Current Population "

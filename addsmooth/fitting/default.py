@@ -20,7 +20,7 @@ from addsmooth.tuning.search import Settings, search
 
 @dataclass(frozen=True)
 class Default(Estimator):
-    """As the `pilot` of a published estimator, its multivariate term is fitted without `h` and λ."""
+    """As the `pilot` of a published estimator, its multivariate term ignores `h` and λ."""
 
     pilot: bool = False
     criterion: str | None = None

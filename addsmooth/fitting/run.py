@@ -11,7 +11,7 @@ from addsmooth.families.quantile import Quantile
 from addsmooth.families.response import Response
 from addsmooth.fit import Centred, Fit
 from addsmooth.fitting.default import Default
-from addsmooth.fitting.errors import Errors
+from addsmooth.fitting.error_model import Errors
 from addsmooth.fitting.quantiles import fit_quantile, local_step
 from addsmooth.problem import Estimator, Problem, Tuning
 from addsmooth.projection.penalised import Penalised

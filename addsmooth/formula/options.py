@@ -59,6 +59,7 @@ def _numbers(label: str, name: str, value: Any, lengths: list[int], form: str) -
     numeric = all(np.ndim(item) == 0 and np.asarray(item).dtype.kind in "iuf" for item in items)
     if len(items) not in lengths or not numeric or isinstance(value, Mapping | set):
         raise SmoothError(
-            f"{name} in {label} must be {form}, not {value!r}. Leave it out to select it."
+            f"{name} in {label} must be {form}, not {value!r}. "
+            + ("Give time in days." if name == "period" else "Leave it out to select it.")
         )
     return tuple(map(float, items))

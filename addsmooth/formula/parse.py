@@ -220,6 +220,14 @@ def _random(call: Any, label: str, names: Names) -> Call:
     curved = len(arguments) == 2 and _name(arguments[1]) == "s"
     if curved and len(arguments[1].args) == 1 and not arguments[1].keywords:
         arguments[1] = arguments[1].args[0]
+    slope = arguments[-1]  # lme4's `0 + x` and `x + z` would pass for arithmetic
+    if len(arguments) == 2 and (
+        isinstance(getattr(slope, "op", None), ast.Add | ast.Sub) or _name(slope) == "C"
+    ):
+        raise SmoothError(
+            f"In {label}, the slope must be one numeric column, and comes with an intercept. Write "
+            "arithmetic in I(), and an effect for each level of f as re(g:f)."
+        )
     odd = any(
         isinstance(a, ast.Constant | ast.Starred) or any(map(_is_smooth, ast.walk(a)))
         for a in arguments

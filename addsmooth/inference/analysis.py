@@ -13,7 +13,7 @@ from addsmooth.errors import SmoothError
 from addsmooth.families.response import Response
 from addsmooth.fit import Fit
 from addsmooth.fitting.dispatch import Options
-from addsmooth.fitting.errors import Errors
+from addsmooth.fitting.error_model import Errors
 from addsmooth.formula.design import Design
 from addsmooth.inference.averages import Averages
 from addsmooth.inference.coefficients import Coefficients

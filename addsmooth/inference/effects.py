@@ -73,6 +73,8 @@ class Effects:
         x = data[:, covariate] if level is None else data[data[:, -1] == level, covariate]
         x = x if np.ptp(x) > 0 else data[:, covariate]
         count = max(100 if self.cheap or not term.multivariate else 40, self.resolution(term))
+        if term.period and np.ptp(x) > term.period[covariate]:  # one turn of a cycle shows all
+            return x.min() + np.linspace(0, term.period[covariate], count)
         tails = [np.sort(x[beyond]) for beyond in (x < axis.low, x > axis.high) if beyond.any()]
         outliers = [tail[np.linspace(0, len(tail) - 1, 8).astype(int)] for tail in tails]
         first, last = axis(np.array([x.min(), x.max()]))

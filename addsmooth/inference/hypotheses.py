@@ -14,7 +14,7 @@ from addsmooth.errors import SmoothError, check_choice
 from addsmooth.families.response import Response
 from addsmooth.fit import Fit
 from addsmooth.fitting.default import Default
-from addsmooth.fitting.errors import Errors
+from addsmooth.fitting.error_model import Errors
 from addsmooth.fitting.run import run
 from addsmooth.inference.score_test import Probes, ScoreTest, TestResult, ladder_basis
 from addsmooth.ordering import even_rows
@@ -197,9 +197,8 @@ class Hypotheses:
         columns, degrees = zip(
             *(self._shapes(curve, CURVE_DEGREES) for curve in curves), strict=True
         )
-        pairs = [
-            pair for pair in _joint_pairs(() if only else self.base.terms) if set(pair) & set(names)
-        ]
+        tested = tuple(term for term in self.base.terms if not only or term.label in only)
+        pairs = [pair for pair in _joint_pairs(tested) if set(pair) & set(names)]
         sets = [test.probes(np.hstack(columns), np.concatenate(degrees))]
         return test.result(null, test.run(sets + self._products(test, pairs, PAIR_DEGREES[:3])))
 

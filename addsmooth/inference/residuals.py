@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from addsmooth.fitting.errors import possible_series
+from addsmooth.fitting.error_model import possible_series
 from addsmooth.inference.analysis import Analysis
 from addsmooth.projection.points import Array, Series
 

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from addsmooth.errors import SmoothError, check_choice
 from addsmooth.fit import Fit
-from addsmooth.fitting.errors import series_of
+from addsmooth.fitting.error_model import series_of
 from addsmooth.observations import Observations
 from addsmooth.ordering import canonical_order
 from addsmooth.projection.points import Array, Matrix, Series, grouping, scale_rows

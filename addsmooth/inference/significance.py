@@ -22,8 +22,10 @@ def significance(analysis: Analysis, name: str | int, seed: int | None) -> TestR
     if not terms:
         effects = find_effects(design, name)
         if effects[0].term.smooth:
-            by = [e.term.label for e in effects if e.term.by and e.term.label == name]
-            return analysis.hypotheses(seed).significance(list({e.name: None for e in effects}), by)
+            names = list({e.name: None for e in effects})
+            labelled = isinstance(name, str) and name not in names
+            only = list({e.term.label: None for e in effects if labelled})
+            return analysis.hypotheses(seed).significance(names, only)
         terms, name = [effects[0].term], effects[0].name
     null = f"{name} has no effect"
     if all(term.linear for term in terms):

@@ -5,6 +5,7 @@ To be quick, a null model is the default fit without the term's columns, with no
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -60,6 +61,21 @@ class _Stage:
         return test.result("", test.run(self.hypotheses.probes_of(test, term, level))).pvalue
 
 
+def _shared(term: Term, terms: Sequence[Term]) -> set[int]:
+    """The covariates whose curves another term has too. The null keeps both halves of those."""
+
+    def curves(own: Term) -> list[tuple[str, str | None, float]]:
+        periods = own.period or (np.inf,) * len(own.covariates)
+        return [
+            (name, own.by, period) for name, period in zip(own.covariates, periods, strict=True)
+        ]
+
+    others = {
+        curve for other in terms if other.smooth and other is not term for curve in curves(other)
+    }
+    return {j for j, curve in enumerate(curves(term)) if curve in others}
+
+
 def term_pvalues(analysis: Analysis) -> dict[tuple[Term, int | None], float]:
     """Under the key (term, None) for the whole term."""
     hypotheses = analysis.all_rows_hypotheses
@@ -79,6 +95,8 @@ def term_pvalues(analysis: Analysis) -> dict[tuple[Term, int | None], float]:
                 for f in own
                 if f.role != "level" or (term.by and not term.levels and f.columns.size)
             ]
+            shared = _shared(term, analysis.design.terms)
+            own = [f for f in own if not (len(f.covariates) == 1 and f.covariates[0] in shared)]
             left_out = np.concatenate(
                 [f.columns for f in own if f.role != "lattice"] or [np.zeros(0, int)]
             )

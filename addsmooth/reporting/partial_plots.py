@@ -123,7 +123,9 @@ def _effects(analysis: Analysis, name: str | int | None, by: Any, ax: Axes | Non
         if e.term.levels or e.name not in stacked
     }
     effects = [effect for effect in unique.values() if effect.name != sliced]
-    if not effects or (ax is not None and len(effects) > 1):
+    if not effects:
+        raise SmoothError("The model has no effect to draw. plot_diagnostics() shows random ones.")
+    if ax is not None and len(effects) > 1:
         raise SmoothError(
             f"The model has {len(effects)} effects to draw. With ax=, name one of them."
         )

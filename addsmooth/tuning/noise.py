@@ -63,12 +63,14 @@ def fit_spread(
     gram, theta = matrix.T @ matrix, variances.start({})
     free = np.flatnonzero(~variances.tuned & (variances.fixed == 0))
     left_out[free] = ~independent(gram[np.ix_(free, free)])
+    # The sizes of serial errors follow one another, and so tell less than independent ones.
+    overlap = (1 + system.working.rho**2) / (1 - system.working.rho**2)
     shift, log_sd = np.log(size.mean()), np.zeros(len(size))
     for turn in range(ITERATIONS):  # scoring for a Gamma model, with large residuals reined in
         excess = size / np.exp(shift + log_sd) - 1
         working = log_sd + np.minimum(excess, LARGEST_EXCESS)
         moments = Moments.of_matrix(gram, matrix.T @ working, working)
-        reml = Reml(variances, moments, left_out, float(np.mean(excess**2)))
+        reml = Reml(variances, moments, left_out, overlap * float(np.mean(excess**2)))
         trial = reml.maximise(theta, 0.3)
         if (
             not (turn or given)

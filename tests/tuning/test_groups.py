@@ -176,3 +176,9 @@ def test_fifty_thousand_groups_need_no_square_matrix(term):
 def test_bad_groups_are_refused(terms, message):
     with pytest.raises(asm.SmoothError, match=message):
         asm.smooth(f"y ~ {terms}", grouped().assign(one=1, row=range(600))).fit()
+
+
+@pytest.mark.parametrize("slope", ["0 + Days", "1 + Days", "Days - 1", "factor(Days)"])
+def test_lme4s_slopes_are_not_read_as_arithmetic(slope):
+    with pytest.raises(asm.SmoothError, match="one numeric column"):
+        asm.smooth(f"Reaction ~ Days + re(Subject, {slope})", SLEEP)

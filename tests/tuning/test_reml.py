@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg
 
 import addsmooth as asm
-from addsmooth.fitting.errors import Errors
+from addsmooth.fitting.error_model import Errors
 from addsmooth.projection import Moments
 from addsmooth.tuning.search import search
 from tests.cases import quietly, surface

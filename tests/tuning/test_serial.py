@@ -117,3 +117,13 @@ def test_serial_errors_go_with_subjects():
 def test_bad_series_are_refused(model, options, message):
     with pytest.raises(asm.SmoothError, match=message):
         asm.smooth("y ~ s(x)", series().assign(half=lambda d: d.t // 2), **model).fit(**options)
+
+
+def test_serial_errors_are_seldom_taken_for_uneven_ones():
+    def uneven(seed):
+        y = lfilter([1], [1, -0.9], np.random.default_rng(seed).normal(size=700))[100:]
+        return (
+            np.ptp(asm.smooth("y ~ s(t)", {"t": range(600), "y": y}).fit().predict(which="sd")) > 0
+        )
+
+    assert sum(map(uneven, range(20))) <= 3

@@ -112,3 +112,24 @@ def test_the_order_of_levels_matters_far_less_than_the_noise():
 def test_options_that_do_not_go_together_are_refused(data, terms, message):
     with pytest.raises(asm.SmoothError, match=message):
         asm.smooth(f"y ~ {terms}", data).fit()
+
+
+def test_a_cycle_over_many_turns_is_tested_and_shown_as_one():
+    data = surface(400).assign(t=lambda d: 30 * d.x1)
+    result = asm.smooth(
+        "y ~ s(t) + s(t, period=1)", with_truth(data, np.sin(2 * np.pi * data.t))
+    ).fit()
+    assert result.test_significance("s(t, period=1)").pvalue < 1e-6
+    assert result.test_significance("s(t)").pvalue > 0.01
+    assert result.concurvity().worst.max() < 0.3
+    assert np.ptp(result.partial_effect("s(t, period=1)").t) == pytest.approx(1)
+
+
+def test_a_shared_curve_does_not_make_a_term_significant():
+    def rejects(seed):
+        data = surface(300, seed)
+        result = asm.smooth("y ~ s(x1) + lla(x1, z)", with_truth(data, np.sin(6 * data.x1))).fit()
+        line = next(line for line in str(result.summary()).splitlines() if line.startswith("lla("))
+        return float(line.split()[-1]) < 0.05
+
+    assert sum(map(rejects, range(30))) <= 4
