@@ -72,10 +72,11 @@ def test_threads_follow_the_affinity():
         os.sched_setaffinity(0, allowed)
 
 
-def test_a_figure_that_a_notebook_has_shown_is_not_shown_again(data):
+def test_a_figure_that_a_notebook_has_shown_is_not_shown_again(data, monkeypatch):
     figure = asm.smooth("y ~ s(x1)", data).fit().plot_partial()
     assert plt.fignum_exists(figure.number)
-    figure._repr_html_()
+    monkeypatch.setattr(plt, "get_backend", lambda: "inline")
+    figure._repr_mimebundle_()
     assert not plt.fignum_exists(figure.number)
 
 

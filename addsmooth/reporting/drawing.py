@@ -9,6 +9,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import AutoLocator
 
@@ -47,6 +48,11 @@ def panels(
 
 
 def label(ax: Axes, x: str, y: str, title: str = "") -> None:
+    if isinstance(ticks := ax.xaxis.get_major_locator(), AutoDateLocator):
+        ticks = AutoDateLocator(ticks.tz, 3, 6)  # dates are wide, and panels narrow
+        ax.xaxis.set(major_locator=ticks, major_formatter=ConciseDateFormatter(ticks, ticks.tz))
+    elif isinstance(ticks, AutoLocator):
+        ticks.set_params(nbins=5)
     ax.set_xlabel(x, **PLAIN)
     ax.set_ylabel(y, **PLAIN)
     ax.set_title(title, fontsize="medium", **PLAIN)

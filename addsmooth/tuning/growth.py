@@ -18,7 +18,7 @@ from addsmooth.tuning.trials import Trials
 from addsmooth.tuning.variances import Piece
 from addsmooth.tuning.working import Working
 
-TRIED_COLUMNS, TRIED_WINDOWS = 240, 16  # in one round
+TRIED_COLUMNS, TRIED_WINDOWS = 360, 16  # in one round
 # Up to so many rows a trial is cheap, and doubtful proposals get one too. On more, a rough look
 # must find this share of the price.
 CHEAP_ROWS, PROMISING = 20_000, 0.8

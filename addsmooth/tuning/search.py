@@ -29,7 +29,8 @@ TYPICAL_ROWS = 2000  # the first stage has at least so many rows,
 STAGE_RATIO = 8  # and each further stage so many times more
 REMEMBERED_ROWS = 20_000  # a stage up to this size keeps its columns from round to round
 NOISE_ROWS = 30_000  # a larger stage keeps the noise model of the stage before
-ROUNDS = 7  # of growth in one stage
+ROUNDS = 7  # of growth in one stage; each is two passes over its rows,
+DEAR_ROWS = 250_000  # and so a larger stage, which builds on the one before, has one round
 NOISE_ROUNDS = range(2, 4)  # structure comes first, so that misfit is not taken for noise
 LOOSELY, CLOSELY, EXACTLY = 2.0, 1e-4, 1e-10  # what a further step of reweighting may still promise
 SERIAL_SCORE, SERIAL_GAIN = 1.0, 8.0  # to try serial errors, and to keep them
@@ -169,8 +170,8 @@ class _Search:
         if rows.local.series:
             serial.fit_correlation(system)
         settle(system, LOOSELY)
-        # Each round is two passes, and over partitions passes are dear.
-        for turn in range(ROUNDS if rows.in_memory else 1):
+        dear = not rows.in_memory or (rows.count > DEAR_ROWS and system.stand_in)
+        for turn in range(1 if dear else ROUNDS):
             if noise and turn in NOISE_ROUNDS:
                 noise = self._weigh_noise(system)
             if grow(system, self.terms, self.site, turn):

@@ -17,7 +17,7 @@ from addsmooth.terms import Term
 from addsmooth.tuning.rows import Batch
 from addsmooth.tuning.working import Working
 
-FEWEST, SHARE = 20_000, 1 / 16  # of the rows
+FEWEST, SHARE = 20_000, 1 / 32  # of the rows
 SETTLED = 0.02  # for each of its rows, the promise of a step after which little is left to gain
 
 

@@ -23,10 +23,10 @@ from addsmooth.tuning.stand_in import StandIn
 from addsmooth.tuning.variances import Piece, Variances
 from addsmooth.tuning.working import Working
 
-NEGLIGIBLE = 0.1  # a column stays out if its variance is below this share of its own noise,
+NEGLIGIBLE = 0.15  # a column stays out if its variance is below this share of its own noise,
 SPARE = 2.0  # and one that is in leaves at so many times less
 MOST_COLUMNS = 400  # of the parts that grow, together
-THRIFT = 8.0  # the price in deviance of products whose prior variance is the response's
+THRIFT = 12.0  # the price in deviance of products whose prior variance is the response's
 ROUGHLY = 0.1  # a gain in -2 log-likelihood that is not worth a step of REML
 
 

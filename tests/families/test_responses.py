@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import special, stats
 from statsmodels.genmod import families
 
 import addsmooth as asm
@@ -62,7 +62,9 @@ def test_binomial_weights_count_trials():
     data["y"] = np.random.default_rng(0).binomial(data.trials, 0.2 + 0.6 * data.x1) / data.trials
     ours = asm.smooth("y ~ x1", data, family="binomial", weights="trials").fit()
     theirs = smf.glm("y ~ x1", data, family=families.Binomial(), var_weights=data.trials).fit()
-    assert_allclose([*ours.bse, ours.llf], [*theirs.bse, theirs.llf], rtol=1e-5)
+    assert_allclose(ours.bse, theirs.bse, rtol=1e-5)
+    hits = (data.y * data.trials).round()
+    assert ours.llf == pytest.approx(stats.binom.logpmf(hits, data.trials, theirs.mu).sum())
 
 
 @pytest.mark.parametrize("name", ["binomial", "poisson", "gamma"])

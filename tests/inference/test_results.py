@@ -169,7 +169,9 @@ def test_robust_errors_follow_the_noise():
 
 def test_merged_noise_columns_keep_the_variances(monkeypatch):
     def errors():
-        result = asm.smooth("y ~ gpe(x1, x2, h=0.15, penalty=1)", surface(1500)).fit(cov_type="HC0")
+        result = asm.smooth("y ~ s(x1, h=0.01) + s(x2, h=0.01)", surface(1500)).fit(
+            cov_type="HC0", classic=True
+        )
         return result.get_prediction().se_mean
 
     merged = errors()

@@ -83,11 +83,11 @@ def test_a_surface_is_masked_far_from_the_data():
 
 
 @pytest.mark.parametrize("terms", ["lla(x1, x2, z) + g", "s(x1) + s(x2)", "x1 + g", "1"])
-def test_the_report_is_one_self_contained_page(data, tmp_path, terms):
-    asm.smooth(f"y ~ {terms}", data).fit().report(tmp_path / "report.html")
+def test_the_report_is_one_self_contained_page(tmp_path, terms):
+    asm.smooth(f"y ~ {terms}", surface(interaction=6)).fit().report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert set(re.findall(r'(?:src|href)="([^:"]*)', page)) == {"data"}
-    assert ("<h2>Interactions" in page) == ("lla" in terms) and "<h2>Diagnostics" in page
+    assert ("<h2>Additivity" in page) == ("lla" in terms) and "<h2>Diagnostics" in page
 
 
 @pytest.mark.parametrize("name", ["lla", "lla_mixed", "ll", "gpe", "classic_nwa"])

@@ -115,7 +115,7 @@ def test_options_that_do_not_go_together_are_refused(data, terms, message):
 
 
 def test_a_cycle_over_many_turns_is_tested_and_shown_as_one():
-    data = surface(400).assign(t=lambda d: 30 * d.x1)
+    data = surface(400).assign(t=lambda d: 3000 * d.x1)
     result = asm.smooth(
         "y ~ s(t) + s(t, period=1)", with_truth(data, np.sin(2 * np.pi * data.t))
     ).fit()
