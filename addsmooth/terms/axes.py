@@ -14,11 +14,8 @@ FAR = 3.0  # and only if they lie this many ranges beyond the others
 EVIDENT = 6.0  # the log-likelihood that a warp must gain over even spacing
 SLIGHT = 0.02  # and that for each row
 FOLLOWING = 0.6  # the power of the density that distance follows: 1 would give ranks
-GRACE = (
-    0.05,
-    0.45,
-)  # for how many ranges a curve follows its tangent: past a thin and a thick tail
-THICK_ROWS = 25
+GRACE = 0.05, 0.45  # ranges for which a curve follows its tangent: past a thin and a thick tail
+THICK_ROWS = 25  # near its end, a tail with so many rows is thick
 KNOTS = 25
 _RANKS = (np.arange(48) + 0.5) / 48
 _SCALES = np.r_[2.0 ** -np.arange(0, 8, 0.5), 2.0 ** -np.arange(8, 40, 2)][:, None]
