@@ -27,7 +27,7 @@ result.plot_additivity("longitude", "latitude")
 result.plot_partial("np.log(sqft)", derivative=True)
 
 # %% [markdown]
-# Clustering by zip code changes the errors, and the tuning then leaves whole zip codes out.
+# Clustering by zip code changes the errors, and smooths what rests on differences between them.
 
 # %%
 from statsmodels.iolib.summary2 import summary_col

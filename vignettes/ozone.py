@@ -15,8 +15,8 @@ table = asm.compare(plane=plane, curves=curves, surface=surface)
 print(table[["edf", "rsquared_adj", "aicc"]].round(2))
 
 # %% [markdown]
-# A lower AICc is not a test, since the windows were chosen to lower it. These tests use no chosen
-# window. The curves are clearly needed; the evidence for an interaction is weaker.
+# A lower AICc is not a test, since each fit was tuned on these rows. These tests use no chosen
+# part. The curves are clearly needed; the evidence for an interaction is weaker.
 
 # %%
 print(asm.anova(plane, curves))
@@ -31,12 +31,10 @@ surface.plot_surface("Wind", "Temp")
 surface.plot_additivity("Wind", "Temp")
 
 # %% [markdown]
-# The residuals spread as the level rises. On the log scale, a Gamma family suits that.
+# The noise grows with the level, and the fit has weighed the rows by it. A Gamma family, with its
+# log link, is another way to allow for that.
 
 # %%
-from statsmodels.genmod import families
-
 surface.plot_diagnostics()
-gamma = families.Gamma(families.links.Log())
-relative = asm.smooth("Ozone ~ lla(Solar.R, Wind, Temp)", air, family=gamma).fit()
+relative = asm.smooth("Ozone ~ lla(Solar.R, Wind, Temp)", air, family="gamma").fit()
 print(relative.test_additivity())

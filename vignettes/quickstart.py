@@ -29,3 +29,19 @@ print(result.get_prediction(days).summary_frame().round(1))
 # %%
 print(result.partial_effect("Temp", at=[90], reference=70).round(1))
 print(result.get_margeff().summary_frame().round(3))
+
+# %% [markdown]
+# Nobody needs to say which covariates interact, or where. Here five act additively, but for one
+# corner of two of them.
+
+# %%
+import numpy as np
+import pandas as pd
+
+rng = np.random.default_rng(0)
+d = pd.DataFrame(rng.uniform(size=(3000, 5)), columns=list("abcde"))
+corner = 2 * np.exp(-60 * ((d.b - 0.8) ** 2 + (d.d - 0.75) ** 2))
+d["y"] = rng.normal(np.sin(6 * d.a) + d.b**2 + np.cos(4 * d.d) + d.e + corner, 0.3)
+found = asm.smooth("y ~ lla(a, b, c, d, e)", d).fit()
+print(found.interactions().round(3))
+found.plot_additivity("b", "d")

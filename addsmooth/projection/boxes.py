@@ -81,7 +81,7 @@ class Boxes(Pointwise):
         spacing = np.minimum(spacing, sides.sum(axis=0) / 4)
         cells = np.ceil(sides / spacing - 1e-6).astype(np.int64)
         size = 2 * at.shape[1] * (int(cells.sum(axis=0).max(initial=1)) + 1)
-        step = max(CHUNK_CELLS // 4 // (size * max(size, inside.sum(axis=1).max(initial=1))), 1)
+        step = max(CHUNK_CELLS // 4 // (size * size), 1)
         planes = np.zeros((len(at), at.shape[1] + 1, self.size))
         for start in range(0, len(at), step):
             k = slice(start, start + step)
@@ -92,8 +92,6 @@ class Boxes(Pointwise):
         self, at: Array, inside: Array, sides: Array, cells: Array, bandwidth: Array, out: Array
     ) -> None:
         (m, p), count = at.shape, int(cells.sum(axis=0).max()) + 1
-        rows = np.argsort(~inside, axis=1, kind="stable")[:, : max(inside.sum(axis=1).max(), 1)]
-        w = np.take_along_axis(inside, rows, axis=1) * self.sample.weights[rows]
 
         # Nodes as offsets from the point, with trapezoid weights; spare nodes get no weight.
         steps = np.minimum(np.arange(count) - cells[0, :, :, None], cells[1, :, :, None])
@@ -101,12 +99,13 @@ class Boxes(Pointwise):
         nodes = steps * np.where(steps < 0, spacing[0], spacing[1])
         gaps = np.diff(nodes, prepend=nodes[..., :1], append=nodes[..., -1:])
         scale = np.minimum(bandwidth, sides.sum(axis=0))
-        basis, own = np.zeros((m, rows.shape[1], p, count, 2)), np.zeros((m, p, count, 2, 2))
-        offsets, mass = self.x[rows] - at[:, None], gaps[..., 1:] + gaps[..., :-1]
-        _box_rows(offsets, w, nodes, mass, 1 / bandwidth, 1 / scale, self.kernel.code, basis, own)
+        mass, size = gaps[..., 1:] + gaps[..., :-1], 2 * p * count
+        w = inside * self.sample.weights
+        boxes = np.ascontiguousarray(self.x), w, at, nodes, mass, 1 / bandwidth, 1 / scale
+        normal, own = np.zeros((m, p, 2 * count, p, 2 * count)), np.zeros((m, p, count, 2, 2))
+        _box_moments(*boxes, self.kernel.code, normal, own)
 
-        flat = basis.reshape(m, rows.shape[1], -1)
-        normal = (flat.mT @ flat).reshape(m, p, 2 * count, p, 2 * count)
+        normal += normal.transpose(0, 3, 4, 1, 2)
         index, total = np.arange(2 * count).reshape(count, 2), w.sum(axis=1)[:, None, None] + 1e-300
         read = np.zeros((m, p, count, 2, p + 1))
         for j in range(p):
@@ -116,41 +115,100 @@ class Boxes(Pointwise):
             block[:, index[:, :, None], index[:, None, :]] += own[:, j] + 1e-10 * np.eye(2)
             read[np.arange(m), j, cells[0, :, j], 0, 0] = 1
             read[np.arange(m), j, cells[0, :, j], 1, j + 1] = 1 / scale[:, j]
-        size = flat.shape[2]
         gains = np.linalg.solve(normal.reshape(m, size, size), read.reshape(m, size, p + 1))
-        np.put_along_axis(out, rows[:, None], (np.sqrt(w)[:, :, None] * (flat @ gains)).mT, axis=2)
+        gains = np.ascontiguousarray(gains.mT).reshape(m, p + 1, p, 2 * count)
+        _box_weights(*boxes, self.kernel.code, gains, out)
 
 
 @compiled
-def _box_rows(
+def _band(
+    x: float, nodes: Array, mass: Array, rate: float, unit: float, code: int, out: Array
+) -> tuple[int, int]:
+    """One row's columns [k, k·z] on one axis, and the range of `out` that they fill."""
+    reach = np.inf if shape(1.5, code) > 0 else 1 / rate
+    first = last = 0
+    for node in nodes:
+        first += node <= x - reach
+        last += node < x + reach
+    total = 0.0
+    for g in range(first, last):
+        out[2 * g] = mass[g] * shape((x - nodes[g]) * rate, code)
+        total += out[2 * g]
+    for g in range(first, last if total > 0 else first):
+        out[2 * g] *= 1 / total
+        out[2 * g + 1] = out[2 * g] * (x - nodes[g]) * unit
+    return 2 * first, 2 * (last if total > 0 else first)
+
+
+@compiled
+def _box_moments(
     x: Array,
     w: Array,
+    at: Array,
     nodes: Array,
     mass: Array,
     rates: Array,
     units: Array,
     code: int,
-    basis: Array,
+    cross: Array,
     own: Array,
 ) -> None:
-    """Fill each box's basis √w·[k, k·z] and its nodes' kernel moments."""
-    for b in range(x.shape[0]):
-        for i in range(x.shape[1]):
-            for j in range(x.shape[2] if w[b, i] > 0 else 0):
-                total, root = 0.0, np.sqrt(w[b, i])
-                for g in range(nodes.shape[2]):
-                    k = mass[b, j, g] * shape((x[b, i, j] - nodes[b, j, g]) * rates[b, j], code)
-                    basis[b, i, j, g, 0] = k
-                    total += k
-                for g in range(nodes.shape[2]):
-                    if basis[b, i, j, g, 0] > 0:
-                        k = basis[b, i, j, g, 0] / total
-                        z = (x[b, i, j] - nodes[b, j, g]) * units[b, j]
-                        basis[b, i, j, g, 0], basis[b, i, j, g, 1] = root * k, root * k * z
-                        own[b, j, g, 0, 0] += w[b, i] * k
-                        own[b, j, g, 0, 1] += w[b, i] * k * z
-                        own[b, j, g, 1, 0] += w[b, i] * k * z
-                        own[b, j, g, 1, 1] += w[b, i] * k * z * z
+    """Sum each box's moments: `cross` of each axis with the earlier ones, and its nodes' `own`."""
+    p = x.shape[1]
+    bands, ends = np.zeros((p, cross.shape[2])), np.zeros((p, 2), np.uint64)
+    for b in range(len(at)):
+        for i in np.flatnonzero(w[b]):
+            for j in range(p):
+                offset, band = x[i, j] - at[b, j], bands[j]
+                first, last = _band(
+                    offset, nodes[b, j], mass[b, j], rates[b, j], units[b, j], code, band
+                )
+                ends[j, 0], ends[j, 1] = first, last
+                for g in range(first // 2, last // 2):
+                    slope = w[b, i] * band[2 * g + 1]
+                    own[b, j, g, 0, 0] += w[b, i] * band[2 * g]
+                    own[b, j, g, 0, 1] += slope
+                    own[b, j, g, 1, 0] += slope
+                    own[b, j, g, 1, 1] += slope * (offset - nodes[b, j, g]) * units[b, j]
+                for k in range(j):
+                    for a in range(ends[j, 0], ends[j, 1]):
+                        value = w[b, i] * band[a]
+                        for c in range(ends[k, 0], ends[k, 1]):
+                            cross[b, j, a, k, c] += value * bands[k, c]
+
+
+@compiled
+def _box_weights(
+    x: Array,
+    w: Array,
+    at: Array,
+    nodes: Array,
+    mass: Array,
+    rates: Array,
+    units: Array,
+    code: int,
+    gains: Array,
+    out: Array,
+) -> None:
+    """Each row's weight in each box's level and slopes, from the `gains` of the columns."""
+    band = np.zeros(gains.shape[3])
+    for b in range(len(at)):
+        for i in np.flatnonzero(w[b]):
+            for j in range(x.shape[1]):
+                first, last = _band(
+                    x[i, j] - at[b, j],
+                    nodes[b, j],
+                    mass[b, j],
+                    rates[b, j],
+                    units[b, j],
+                    code,
+                    band,
+                )
+                for a in range(gains.shape[1]):
+                    total = 0.0
+                    for c in range(np.uint64(first), np.uint64(last)):
+                        total += band[c] * gains[b, a, j, c]
+                    out[b, a, i] += w[b, i] * total
 
 
 class Connected(Pointwise):

@@ -35,11 +35,11 @@ class OracleStep(Estimator):
         """Add the step's bandwidths to the undersmoothed pilot's tuning."""
         curves = curves_of(problem.terms)
         given = all(curve.given for curve in curves)
-        values = {} if given else term_values(self.pilot.build(problem, pilot), problem.y)
+        values = {} if given else term_values(self._built(problem, pilot), problem.y)
         return {"pilot": pilot, "h": [curve_bandwidth(problem, c, values) for c in curves]}
 
     def build(self, problem: Problem, tuning: Tuning) -> Expansion:
-        pilot, points = self.pilot.build(problem, tuning["pilot"]), problem.sample.points
+        pilot, points = self._built(problem, tuning["pilot"]), problem.sample.points
         pieces = {term.label: _kept(problem, term, pilot) for term in problem.terms if term.linear}
         for term, h in zip(smooth_terms(problem), tuning["h"], strict=True):
             curve = tabulate(problem, term, h, curve_fit(problem, term, h).weights, NODES_PER_H)
@@ -47,6 +47,11 @@ class OracleStep(Estimator):
             gain = curve.gain - pilot.transpose(curve.gain.T, others).T
             pieces[term.label] = Piece(curve.design, gain)
         return Expansion(problem.sample, pieces)
+
+    def _built(self, problem: Problem, pilot: Tuning) -> Smoother:
+        """Once for the search and the fit. The tuning is kept too, so that its id stays its own."""
+        key = "pilot of the step", id(pilot)
+        return problem.remember(key, lambda: (pilot, self.pilot.build(problem, pilot)))[1]
 
     def chosen(self, problem: Problem, tuning: Tuning) -> Chosen:
         pilot = self.pilot.chosen(problem, tuning["pilot"])
