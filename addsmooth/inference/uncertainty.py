@@ -43,18 +43,27 @@ class Uncertainty(ABC):
     def band_bias(self, functionals: Array, errors: Array) -> float:
         """How many standard errors a simultaneous band adds for bias.
 
-        The estimate is what smoothing the residuals would add. A penalised fit's errors allow for
-        most of it, and its band takes the mean. Any other takes the largest, after four rounds.
+        The estimate is what smoothing the residuals would add. The errors of penalised curves
+        allow for most of it, so their band takes the mean. Any other takes the largest, after four
+        rounds: averaging shrinks an interaction's variance, and not its bias.
         """
         sizes = np.abs(functionals.T @ self._bias) / (errors + 1e-8 * errors.max() + 1e-300)
-        return float(sizes.mean() if self.fit.posterior else sizes.max())
+        return float(sizes.mean() if self._only_curves else sizes.max())
+
+    @cached_property
+    def _only_curves(self) -> bool:
+        findings = self.fit.selection.findings if self.fit.selection else ()
+        joint = any(len(f.covariates) > 1 and f.edf > 1 for f in findings)
+        return self.fit.posterior is not None and not joint
 
     @cached_property
     def _bias(self) -> Array:
         fit, smoother = self.fit, self.fit.smoother
         if fit.posterior:  # the weighted residuals' sums are the penalty's pull
-            solution, beta = fit.posterior.solution, fit.coefficients[:, 0]
-            return solution.divide(solution.columns.pull(beta)[:, None])[:, 0]
+            solution, steps = fit.posterior.solution, [fit.coefficients[:, 0]]
+            for _ in range(1 if self._only_curves else 4):
+                steps.append(solution.divide(solution.columns.pull(steps[-1])[:, None])[:, 0])
+            return np.asarray(np.sum(steps[1:], axis=0))
         residuals = fit.residuals[:, None]
         bias = step = smoother.solve(residuals)
         for _ in range(3):

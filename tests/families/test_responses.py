@@ -101,7 +101,7 @@ def test_intervals_cover_the_mean_over_repeated_samples(name, terms, method):
         model = asm.smooth(f"y ~ {terms}", data, family=FAMILIES[name], offset="shift")
         return data.mu.between(*model.fit(method=method).get_prediction().conf_int().T).mean()
 
-    assert np.mean([covered(seed) for seed in range(8)]) > 0.85
+    assert 0.85 < np.mean([covered(seed) for seed in range(8)]) < 0.995
 
 
 def test_the_default_gamma_link_stays_in_range():
