@@ -214,7 +214,7 @@ def test_an_axis_over_nine_orders_of_magnitude_is_fitted(data):
 
 @pytest.mark.parametrize("terms", ["s(x1) + s(x2)", "lla(x1, x2)"])
 def test_a_thin_tail_is_extended_by_the_overall_slope(terms):
-    data = surface(150, interaction=0, noise=0.1)
+    data = surface(150, interaction=0, noise=1)
     data["x1"] = np.exp(4 * data.x1**3)
     data["y"] += data.x1 - np.sin(4 * np.cbrt(np.log(data.x1) / 4))
     data.loc[data.x1.idxmax(), "y"] -= 15  # one low row must not set the slope

@@ -76,7 +76,10 @@ def search(terms: Sequence[Term], rows: Rows, family: Family, settings: Settings
                 system = other
                 break
     outcome = _finished(system, settings)
-    columns = tails.extended(outcome.selection.columns, plain.site.typical, rows.local.points)
+    columns = outcome.selection.columns
+    if family.least_squares:
+        columns = tails.trusting(columns, system.noise_share)
+    columns = tails.extended(columns, plain.site.typical, rows.local.points)
     return replace(outcome, selection=replace(outcome.selection, columns=columns))
 
 

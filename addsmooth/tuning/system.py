@@ -49,7 +49,7 @@ class System:
         self.working = Working(family, self.predictor, shift)
         self.shift = shift
         self.held: Array | None = None  # factors on the penalties, once REML has had its say
-        self.tolerance, self._noise_share = ROUGHLY, 0.0
+        self.tolerance, self.noise_share = ROUGHLY, 0.0
         self._placed: list[Piece] = []  # the pieces that the predictor's coefficients belong to
         self.rows = rows
         self.runaway = False  # whether means still move towards the edge of their range
@@ -186,7 +186,7 @@ class System:
             p.name: v for p, v in zip(variances.parameters, theta.tolist(), strict=True)
         }
         total = moments.gram[-1, -1] / moments.rows
-        self._noise_share = min(self.trial.noise / max(total, 1e-300), 1.0)
+        self.noise_share = min(self.trial.noise / max(total, 1e-300), 1.0)
         return self.trial
 
     @property
@@ -197,7 +197,7 @@ class System:
     @property
     def _thrift(self) -> float:
         """From the noise's share of the response's variance, as the last solution had it."""
-        return THRIFT * self._noise_share
+        return THRIFT * self.noise_share
 
     def accept(self, predictor: Predictor) -> None:
         self.predictor, self._placed = predictor, [*self.pieces, *self._eliminated_piece]

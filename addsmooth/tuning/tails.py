@@ -2,16 +2,50 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from addsmooth.projection.axis import Axis
 from addsmooth.projection.bases import Linear
 from addsmooth.projection.columns import Columns
 from addsmooth.projection.components import Component
 from addsmooth.projection.extension import Extension
 from addsmooth.projection.lines import BlendedLines
 from addsmooth.projection.points import Array, Points, Sample
+
+
+TRUSTED = 1e-3  # a fit that leaves this share of the variance follows its tangents for one range,
+LONGEST = 100.0  # and a closer one for longer, up to so many
+
+
+def trusting(columns: Columns, noise_share: float) -> Columns:
+    """With little noise even a row or two fix the tangent, so the fences move out."""
+    grace, moved = min(TRUSTED / max(noise_share, 1e-300), LONGEST), dict[int, Any]()
+
+    def move(item: Any) -> Any:
+        if isinstance(item, Axis):
+            far = grace * (item.high - item.low)
+            fences = min(item.fences[0], item.low - far), max(item.fences[1], item.high + far)
+            # Outliers lie beyond the axis, and their fitted values must stay as they are.
+            return item if item.outliers or fences == item.fences else replace(item, fences=fences)
+        if type(item) is tuple:
+            each = tuple(map(once, item))
+            return item if all(a is b for a, b in zip(each, item, strict=True)) else each
+        if is_dataclass(item) and not isinstance(item, type):
+            own = {field.name: getattr(item, field.name) for field in fields(item)}
+            changes = {name: once(old) for name, old in own.items() if once(old) is not old}
+            return replace(item, **changes) if changes else item
+        return item
+
+    def once(item: Any) -> Any:
+        """Bases that shared an axis still do."""
+        if id(item) not in moved:
+            moved[id(item)] = move(item)
+        return moved[id(item)]
+
+    return replace(columns, blocks=once(columns.blocks))
 
 
 def extended(columns: Columns, sample: Sample, points: Points) -> Columns:

@@ -6,7 +6,7 @@ import pytest
 
 import addsmooth as asm
 from addsmooth.tuning.growth import CHEAP_ROWS
-from tests.cases import rmse
+from tests.cases import quietly, rmse
 
 
 def error_of_lla(rows, count, truth, noise=0.3):
@@ -68,3 +68,11 @@ def test_a_patch_of_loud_noise_keeps_no_window():
         return any(finding.role == "window" for finding in findings)
 
     assert sum(map(windows, range(20))) <= 2
+
+
+def test_a_precise_curve_follows_its_tangent_beyond_a_thin_tail():
+    x = np.random.default_rng(0).lognormal(size=100)
+    result = asm.smooth("y ~ s(x)", {"x": x, "y": np.log(x)}).fit()
+    assert quietly(result.predict, {"x": [2 * x.max()]}).item() == pytest.approx(
+        np.log(x.max()) + 1, abs=0.2
+    )
