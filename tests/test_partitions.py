@@ -1,6 +1,7 @@
 """Dask tables: the fit is that of the table in memory."""
 
 import os
+from unittest.mock import patch
 
 import dask
 import dask.dataframe as dd
@@ -166,7 +167,8 @@ def test_a_cluster_of_two_processes_gives_the_same_fit_even_if_it_loses_one(tabl
         "dashboard_address": None,
         "silence_logs": 50,
     }
-    with LocalCluster(**settings) as cluster, Client(cluster):
+    # A cluster sets thread limits in this process's environment too.
+    with patch.dict(os.environ), LocalCluster(**settings) as cluster, Client(cluster):
         whole = asm.smooth(formula, data).fit()
         shaky = asm.smooth(
             formula, data.map_partitions(exit_once, str(tmp_path), meta=data._meta)

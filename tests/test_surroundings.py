@@ -58,8 +58,9 @@ def test_a_fit_needs_no_writable_folder_and_no_stderr(tmp_path):
 
 def test_overlapping_fits_leave_blas_as_it_was():
     with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as pool:
+        before = [own["num_threads"] for own in threadpool_info()]
         list(pool.map(lambda n: asm.smooth("y ~ lla(x1, x2)", surface(n)).fit(), [100, 900, 300]))
-        assert {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"} == {2}
+        assert [own["num_threads"] for own in threadpool_info()] == before
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="the system has no affinity")

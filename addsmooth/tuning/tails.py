@@ -15,7 +15,6 @@ from addsmooth.projection.extension import Extension
 from addsmooth.projection.lines import BlendedLines
 from addsmooth.projection.points import Array, Points, Sample
 
-
 TRUSTED = 1e-5  # a fit that leaves this share of the variance follows its tangents for one range,
 LONGEST = 100.0  # and a closer one for longer, up to so many
 
