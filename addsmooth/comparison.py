@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from addsmooth.errors import SmoothError, warn
-from addsmooth.inference.score_test import TestResult
+from addsmooth.inference.tests.bootstrap import TestResult
 from addsmooth.results import SmoothResults
 from addsmooth.runtime import single_threaded_blas
 

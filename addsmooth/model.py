@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from addsmooth import storage
+from addsmooth.data import table
+from addsmooth.data.observations import Observations, Request, missing_counts, usable
+from addsmooth.data.scope import callers_scope
 from addsmooth.errors import SmoothError
 from addsmooth.fitting.dispatch import Options
-from addsmooth.formula import table
-from addsmooth.formula.scope import callers_scope
+from addsmooth.fitting.pipeline import analyse
 from addsmooth.inference.robust import CovarianceChoice
-from addsmooth.observations import Observations, Request, missing_counts, usable
-from addsmooth.pipeline import analyse
 from addsmooth.projection.points import Array
 from addsmooth.results import SmoothResults
 from addsmooth.runtime import progress_bar, single_threaded_blas

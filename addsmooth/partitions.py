@@ -18,28 +18,28 @@ import dask
 import numpy as np
 import pandas as pd
 
+from addsmooth.data import table
+from addsmooth.data.design import Design
+from addsmooth.data.observations import Observations, Request
 from addsmooth.errors import SmoothError
 from addsmooth.fitting.default import Default
 from addsmooth.fitting.dispatch import Options, check_pairing, estimator_for
 from addsmooth.fitting.error_model import Errors
+from addsmooth.fitting.pipeline import announced, base_problem
 from addsmooth.fitting.run import run
-from addsmooth.formula import table
-from addsmooth.formula.design import Design
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.predictor import Predictions
 from addsmooth.inference.robust import CovarianceChoice
 from addsmooth.inference.statistics import Fitted, Statistics, sums_of
 from addsmooth.inference.uncertainty import OfCoefficients
-from addsmooth.observations import Observations, Request
-from addsmooth.pipeline import announced, base_problem
 from addsmooth.projection import Points
 from addsmooth.projection.covariance import Covariance
 from addsmooth.projection.points import Array, grouping
 from addsmooth.runtime import single_threaded_blas, tick
+from addsmooth.search.clusters import CLUSTER
+from addsmooth.search.rows import Batch, Predictor, Rows
+from addsmooth.search.working import Working
 from addsmooth.storage import Contents, Pickled
-from addsmooth.tuning.clusters import CLUSTER
-from addsmooth.tuning.rows import Batch, Predictor, Rows
-from addsmooth.tuning.working import Working
 
 SAMPLE_ROWS = 200_000
 FAN_IN = 4  # of the tree in which partial results are added

@@ -12,17 +12,17 @@ import numpy as np
 import pandas as pd
 
 from addsmooth import storage
+from addsmooth.data import table
 from addsmooth.errors import SmoothError, check_choice
-from addsmooth.fit_statistics import FitStatistics
-from addsmooth.formula import table
-from addsmooth.inference import slopes, structure
-from addsmooth.inference.lookup import effect_named, find_effect, find_effects
-from addsmooth.inference.margins import MarginalEffects
-from addsmooth.inference.partial import Ask
+from addsmooth.inference.effects import slopes, structure
+from addsmooth.inference.effects.lookup import effect_named, find_effect, find_effects
+from addsmooth.inference.effects.margins import MarginalEffects
+from addsmooth.inference.effects.partial import Ask
+from addsmooth.inference.fit_statistics import FitStatistics
 from addsmooth.inference.prediction import Prediction
 from addsmooth.inference.predictor import Predictions
-from addsmooth.inference.score_test import TestResult
-from addsmooth.inference.significance import significance
+from addsmooth.inference.tests.bootstrap import TestResult
+from addsmooth.inference.tests.significance import significance
 from addsmooth.runtime import public_calls
 
 if TYPE_CHECKING:
@@ -328,7 +328,7 @@ class SmoothResults(FitStatistics):
 
         Other columns are held `at` given values, or else at their medians and commonest levels.
         """
-        from addsmooth.inference.planes import Plane
+        from addsmooth.inference.effects.planes import Plane
 
         return Plane.of(self.analysis.needing_rows("surface"), x, y).predictions(at or {})[0]
 

@@ -14,7 +14,7 @@ from scipy.signal import lfilter
 
 import addsmooth as asm
 from addsmooth import partitions
-from addsmooth.tuning import search
+from addsmooth.search import stages as search
 from tests.cases import surface
 
 MODELS = {

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from addsmooth.families.family import Family
-from addsmooth.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning
+from addsmooth.likelihoods.likelihood import Family
 from addsmooth.projection import Points, Smoother, project
 from addsmooth.projection.points import Array
 from addsmooth.published.curves import curve_bandwidths
+from addsmooth.search.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning
+from addsmooth.search.rows import Batch
+from addsmooth.search.stages import Settings, search
 from addsmooth.terms import Term
 from addsmooth.terms.curves import curves_of
 from addsmooth.terms.reading import Reading
-from addsmooth.tuning.rows import Batch
-from addsmooth.tuning.search import Settings, search
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from addsmooth import limits
-from addsmooth.criteria import CRITERIA
+from addsmooth.data.checks import check_alone
 from addsmooth.errors import SmoothError, check_choice
-from addsmooth.families.family import Family
 from addsmooth.fitting.default import Default
-from addsmooth.formula.checks import check_alone
-from addsmooth.problem import Estimator
+from addsmooth.likelihoods.likelihood import Family
 from addsmooth.published.classic import LocalAdditive, SmoothBackfit
 from addsmooth.published.full import GloballyPenalised, LocalPolynomial
 from addsmooth.published.joined import Joined
@@ -22,6 +20,8 @@ from addsmooth.published.lecture import Backfit, HengartnerSperlich, MarginalInt
 from addsmooth.published.linear_additive import LinearAdditive
 from addsmooth.published.oracle_step import OracleStep, Splines
 from addsmooth.published.single_index import SingleIndex
+from addsmooth.search.criteria import CRITERIA
+from addsmooth.search.problem import Estimator
 from addsmooth.terms import INTERCEPT, WINDOWED, Term
 from addsmooth.terms.curves import curves_of, kernel_name
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from addsmooth.data import table
+from addsmooth.data.observations import Observations
+from addsmooth.data.response import Response
 from addsmooth.errors import SmoothError
-from addsmooth.families.response import Response
-from addsmooth.formula import table
-from addsmooth.observations import Observations
 from addsmooth.projection.points import Array, Points, Series
+from addsmooth.search.clusters import CLUSTER
+from addsmooth.search.rows import Batch
+from addsmooth.search.stages import Settings
+from addsmooth.search.working import of_noise
 from addsmooth.terms import Term
-from addsmooth.tuning.clusters import CLUSTER
-from addsmooth.tuning.rows import Batch
-from addsmooth.tuning.search import Settings
-from addsmooth.tuning.working import of_noise
 
 FEWEST_IN_SERIES = 30
 

@@ -8,15 +8,15 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from addsmooth.fit import Centred, Fit, partial_residuals, term_values
-from addsmooth.problem import Estimator, Problem, Tuning
+from addsmooth.fitting.fit import Centred, Fit, partial_residuals, term_values
 from addsmooth.projection import Smoother, project
-from addsmooth.projection.expansion import Expansion
+from addsmooth.projection.local.expansion import Expansion
+from addsmooth.projection.local.pointwise import Local
 from addsmooth.projection.points import Array
-from addsmooth.projection.pointwise import Local
 from addsmooth.published.curves import columns_of, pilot_blocks
 from addsmooth.published.lecture import NODES_PER_H, curve_fit, curve_nodes, smooth_terms
 from addsmooth.published.oracle_step import OracleStep
+from addsmooth.search.problem import Estimator, Problem, Tuning
 
 ROUNDS = 3
 TIED = 0.2  # the share of the rows on the fit that shows a mass of ties there

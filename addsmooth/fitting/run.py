@@ -7,20 +7,20 @@ from functools import partial
 
 import numpy as np
 
-from addsmooth.families.quantile import Quantile
-from addsmooth.families.response import Response
-from addsmooth.fit import Centred, Fit
+from addsmooth.data.response import Response
 from addsmooth.fitting.default import Default
 from addsmooth.fitting.error_model import Errors
+from addsmooth.fitting.fit import Centred, Fit
 from addsmooth.fitting.quantiles import fit_quantile, local_step
-from addsmooth.problem import Estimator, Problem, Tuning
+from addsmooth.likelihoods.quantile import Quantile
 from addsmooth.projection.penalised import Penalised
 from addsmooth.projection.project import project
 from addsmooth.published import clusters
 from addsmooth.published.oracle_step import OracleStep, Splines
+from addsmooth.search.problem import Estimator, Problem, Tuning
+from addsmooth.search.rows import Rows
+from addsmooth.search.stages import Outcome, Settings, converge, search
 from addsmooth.terms.parts import Part
-from addsmooth.tuning.rows import Rows
-from addsmooth.tuning.search import Outcome, Settings, converge, search
 
 
 def run(

@@ -9,25 +9,25 @@ from typing import Any
 
 import numpy as np
 
+from addsmooth.data.design import Design
+from addsmooth.data.observations import Observations
+from addsmooth.data.response import Response
 from addsmooth.errors import SmoothError
-from addsmooth.families.response import Response
-from addsmooth.fit import Fit
 from addsmooth.fitting.dispatch import Options
 from addsmooth.fitting.error_model import Errors
-from addsmooth.formula.design import Design
-from addsmooth.inference.averages import Averages
+from addsmooth.fitting.fit import Fit
 from addsmooth.inference.coefficients import Coefficients
-from addsmooth.inference.effects import Effects
-from addsmooth.inference.hypotheses import Hypotheses
-from addsmooth.inference.partial import PartialEffects
+from addsmooth.inference.effects.averages import Averages
+from addsmooth.inference.effects.functionals import Effects
+from addsmooth.inference.effects.partial import PartialEffects
 from addsmooth.inference.prediction import NewRows
 from addsmooth.inference.robust import CovarianceChoice
-from addsmooth.inference.score_test import FEWEST_UNITS
 from addsmooth.inference.statistics import Fitted, Statistics
 from addsmooth.inference.support import Support
+from addsmooth.inference.tests.bootstrap import FEWEST_UNITS
+from addsmooth.inference.tests.hypotheses import Hypotheses
 from addsmooth.inference.uncertainty import OfCoefficients, OfSmoother, Uncertainty
-from addsmooth.observations import Observations
-from addsmooth.projection.groups import Groups
+from addsmooth.projection.bases.groups import Groups
 from addsmooth.projection.points import Array, Sample, grouping, scale_rows
 from addsmooth.projection.project import project
 from addsmooth.runtime import single_threaded_blas

@@ -16,7 +16,7 @@ from scipy import special
 
 from addsmooth import limits
 from addsmooth.errors import SmoothError
-from addsmooth.inference.effects import Effects
+from addsmooth.inference.effects.functionals import Effects
 from addsmooth.inference.uncertainty import OfCoefficients, Uncertainty
 from addsmooth.projection.points import Array, Points, spans
 from addsmooth.terms import INTERCEPT, Term

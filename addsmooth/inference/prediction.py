@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from addsmooth.data import table
+from addsmooth.data.design import Design
+from addsmooth.data.evaluation import PlainColumns
 from addsmooth.errors import SmoothError
-from addsmooth.families.family import Family
-from addsmooth.formula import table
-from addsmooth.formula.design import Design
-from addsmooth.formula.evaluation import PlainColumns
 from addsmooth.inference.uncertainty import critical_value
+from addsmooth.likelihoods.likelihood import Family
 from addsmooth.projection import Points
 from addsmooth.projection.points import Array
-from addsmooth.tuning.working import of_noise
+from addsmooth.search.working import of_noise
 
 
 @dataclass(frozen=True, eq=False)

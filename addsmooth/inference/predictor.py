@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from addsmooth import limits
+from addsmooth.data import table
+from addsmooth.data.observations import Observations
 from addsmooth.errors import ExtrapolationWarning, SmoothError, warn
-from addsmooth.families.family import Family
-from addsmooth.formula import table
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.prediction import NewRows, Prediction
 from addsmooth.inference.uncertainty import root_of
-from addsmooth.observations import Observations
+from addsmooth.likelihoods.likelihood import Family
 from addsmooth.projection.points import Array, grouping
+from addsmooth.search.working import of_noise, with_mean
 from addsmooth.terms import INTERCEPT
-from addsmooth.tuning.working import of_noise, with_mean
 
 
 @dataclass(frozen=True, eq=False)

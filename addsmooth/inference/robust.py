@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from addsmooth.data.observations import Observations
 from addsmooth.errors import SmoothError, check_choice
-from addsmooth.fit import Fit
 from addsmooth.fitting.error_model import series_of
-from addsmooth.observations import Observations
-from addsmooth.ordering import canonical_order
+from addsmooth.fitting.fit import Fit
 from addsmooth.projection.points import Array, Matrix, Series, grouping, scale_rows
+from addsmooth.search.ordering import canonical_order
 
 KEYWORDS = {"cluster": ("groups",), "HAC": ("maxlags", "time", "groups", "use_correction")}
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", *KEYWORDS)

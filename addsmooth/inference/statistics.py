@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from addsmooth.families.family import Family
+from addsmooth.likelihoods.likelihood import Family
 from addsmooth.projection.points import Array, Sample
 
 

@@ -10,9 +10,9 @@ from itertools import combinations
 import numpy as np
 from scipy import ndimage
 
-from addsmooth.problem import Problem
 from addsmooth.projection import Points
 from addsmooth.projection.points import Array
+from addsmooth.search.problem import Problem
 from addsmooth.terms import Term
 
 CELLS = 48

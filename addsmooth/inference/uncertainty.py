@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from addsmooth.errors import SmoothError
-from addsmooth.fit import Fit
+from addsmooth.fitting.fit import Fit
 from addsmooth.inference.robust import merged
 from addsmooth.projection import Points
 from addsmooth.projection.covariance import Covariance

@@ -4,12 +4,12 @@
 a `Smoother`. The engine works on arrays and knows nothing of formulas.
 """
 
-from addsmooth.projection.bases import Basis, Block
+from addsmooth.projection.bases.basis import Basis, Block
+from addsmooth.projection.bases.components import Component
+from addsmooth.projection.bases.groups import Groups
+from addsmooth.projection.bases.lattice import Tiled
 from addsmooth.projection.blocks import Blocks
 from addsmooth.projection.columns import Columns
-from addsmooth.projection.components import Component
-from addsmooth.projection.groups import Groups
-from addsmooth.projection.lattice import Tiled
 from addsmooth.projection.mix import mix
 from addsmooth.projection.moments import Moments
 from addsmooth.projection.points import Points, Sample

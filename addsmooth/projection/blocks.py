@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from addsmooth.projection import loops
-from addsmooth.projection.bases import Band, Basis
-from addsmooth.projection.extension import Extension
-from addsmooth.projection.groups import Grouped, Members
+from addsmooth.projection.bases.basis import Band, Basis
+from addsmooth.projection.bases.extension import Extension
+from addsmooth.projection.bases.groups import Grouped, Members
 from addsmooth.projection.loops import BAND
 from addsmooth.projection.points import (
     CHUNK_ROWS,

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from addsmooth.projection.bases import Basis, Block
+from addsmooth.projection.bases.basis import Basis, Block
+from addsmooth.projection.bases.components import Component
 from addsmooth.projection.blocks import Blocks
-from addsmooth.projection.components import Component
 from addsmooth.projection.moments import Moments
 from addsmooth.projection.points import Array, Sample
 

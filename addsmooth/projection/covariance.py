@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from addsmooth.projection import loops
+from addsmooth.projection.bases.groups import Members
 from addsmooth.projection.blocks import Blocks
-from addsmooth.projection.groups import Members
 from addsmooth.projection.moments import Moments
 from addsmooth.projection.points import Array, Matrix, Points, Sample, row_dots, slices, stacked
 from addsmooth.projection.solution import Solution

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from addsmooth.projection.local.pointwise import Pointwise
 from addsmooth.projection.points import Array, Matrix, Points, scale_rows
-from addsmooth.projection.pointwise import Pointwise
 from addsmooth.projection.smoother import Smoother, Stencil
 
 

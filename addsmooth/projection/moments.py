@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from addsmooth.projection import loops
+from addsmooth.projection.bases.groups import Members
 from addsmooth.projection.blocks import Blocks
-from addsmooth.projection.groups import Members
 from addsmooth.projection.points import Array, Sample, accumulated, slices
 
 

@@ -10,18 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from addsmooth.errors import SmoothError, check_choice
-from addsmooth.projection.bases import Constant
-from addsmooth.projection.boxes import Boxes, Connected, Widths
+from addsmooth.projection.bases.basis import Constant
+from addsmooth.projection.bases.components import Component
+from addsmooth.projection.bases.lines import GridLines
 from addsmooth.projection.columns import Columns
-from addsmooth.projection.components import Component
-from addsmooth.projection.grid import grid_axes, penalise_nonadditivity
 from addsmooth.projection.kernels import KERNELS, Kernel
-from addsmooth.projection.lines import GridLines
+from addsmooth.projection.local.boxes import Boxes, Connected, Widths
+from addsmooth.projection.local.grid import grid_axes, penalise_nonadditivity
+from addsmooth.projection.local.pointwise import Local
 from addsmooth.projection.mix import mix
 from addsmooth.projection.moments import Moments
 from addsmooth.projection.penalised import Penalised
 from addsmooth.projection.points import Array, Sample
-from addsmooth.projection.pointwise import Local
 from addsmooth.projection.seminorms import (
     Additive,
     Distance,

@@ -8,9 +8,9 @@ from typing import Self
 
 from numpy.typing import ArrayLike
 
-from addsmooth.projection.boxes import Widths
+from addsmooth.projection.local.boxes import Widths
+from addsmooth.projection.local.pointwise import WILD
 from addsmooth.projection.points import UNNAMED, Array, Sample
-from addsmooth.projection.pointwise import WILD
 from addsmooth.projection.smoother import Smoother
 
 

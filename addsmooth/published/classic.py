@@ -9,14 +9,14 @@ import numpy as np
 from scipy import special
 
 from addsmooth import limits
-from addsmooth.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning, by_covariate
 from addsmooth.projection import Additive, Smoother, project
-from addsmooth.projection.lines import FINE_GRID
+from addsmooth.projection.bases.lines import FINE_GRID
 from addsmooth.projection.points import Array, stacked
 from addsmooth.published.bandwidths import strongest_first
 from addsmooth.published.curves import bandwidth_rows, blocks_at, columns_of, curve_bandwidths
 from addsmooth.published.full import SEARCH_ROWS, Score, search_bandwidths, seminorm
 from addsmooth.runtime import tick
+from addsmooth.search.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning, by_covariate
 from addsmooth.terms.curves import curves_of, kernel_of
 
 # Candidate half-widths, on covariates scaled to [-1, 1].

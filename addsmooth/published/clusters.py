@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from addsmooth.problem import Estimator, Problem, Tuning
 from addsmooth.projection.points import Array
+from addsmooth.search.problem import Estimator, Problem, Tuning
 
 FOLDS = 5
 

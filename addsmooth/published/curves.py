@@ -7,16 +7,16 @@ from functools import cache, partial
 
 import numpy as np
 
-from addsmooth.criteria import descend
-from addsmooth.fit import partial_residuals, term_values
-from addsmooth.problem import Chosen, Problem
+from addsmooth.fitting.fit import partial_residuals, term_values
 from addsmooth.projection import Blocks, Columns, Component, Moments, project
-from addsmooth.projection.bases import Basis
+from addsmooth.projection.bases.basis import Basis
+from addsmooth.projection.bases.lines import BlendedLines
 from addsmooth.projection.columns import backfitting
-from addsmooth.projection.lines import BlendedLines
 from addsmooth.projection.points import Array, Points, Sample
 from addsmooth.published.bandwidths import strongest_first
 from addsmooth.published.full import LocalPolynomial
+from addsmooth.search.criteria import descend
+from addsmooth.search.problem import Chosen, Problem
 from addsmooth.terms import INTERCEPT, SmoothTerm
 from addsmooth.terms.curves import Curve, curves_of
 from addsmooth.terms.term import Site

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from addsmooth.errors import LimitError
-from addsmooth.problem import Chosen, Estimator, Problem, Tuning, by_covariate
 from addsmooth.projection import Additive, Full, Nonadditivity, Seminorm, Smoother, project
+from addsmooth.projection.local.pointwise import STEADY, WILD
 from addsmooth.projection.points import Array
-from addsmooth.projection.pointwise import STEADY, WILD
 from addsmooth.published.bandwidths import strongest_first, tune_widths
+from addsmooth.search.problem import Chosen, Estimator, Problem, Tuning, by_covariate
 from addsmooth.terms import Term
 from addsmooth.terms.curves import curves_of, kernel_name, kernel_of
 

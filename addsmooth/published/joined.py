@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from addsmooth.fit import partial_residuals
-from addsmooth.problem import Chosen, Estimator, Problem, Tuning
+from addsmooth.fitting.fit import partial_residuals
 from addsmooth.projection import Columns, Smoother, profile
-from addsmooth.projection.lines import FINE_GRID
+from addsmooth.projection.bases.lines import FINE_GRID
 from addsmooth.projection.points import Array
 from addsmooth.published.curves import (
     blocks_at,
@@ -16,6 +15,7 @@ from addsmooth.published.curves import (
     pilot_blocks,
     pilot_values,
 )
+from addsmooth.search.problem import Chosen, Estimator, Problem, Tuning
 from addsmooth.terms import INTERCEPT
 from addsmooth.terms.curves import curves_of
 

@@ -9,19 +9,19 @@ from functools import partial
 
 import numpy as np
 
-from addsmooth.ordering import even_rows
-from addsmooth.problem import Problem, Tuning
 from addsmooth.projection import Full, Sample, Seminorm, Smoother
-from addsmooth.projection.axis import Axis
-from addsmooth.projection.expansion import Expansion, Piece
-from addsmooth.projection.lines import Interpolation
+from addsmooth.projection.bases.axis import Axis
+from addsmooth.projection.bases.lines import Interpolation
+from addsmooth.projection.local.expansion import Expansion, Piece
+from addsmooth.projection.local.pointwise import STEADY, WILD, Local
 from addsmooth.projection.points import Array, stacked
-from addsmooth.projection.pointwise import STEADY, WILD, Local
 from addsmooth.projection.project import local_fit
 from addsmooth.published.classic import SmoothBackfit, additive_bandwidths
 from addsmooth.published.curves import columns_of
 from addsmooth.published.full import seminorm
 from addsmooth.published.joined import join
+from addsmooth.search.ordering import even_rows
+from addsmooth.search.problem import Problem, Tuning
 from addsmooth.terms import INTERCEPT, Term
 from addsmooth.terms.curves import kernel_name, kernel_of
 

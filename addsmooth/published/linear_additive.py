@@ -9,15 +9,15 @@ from functools import partial
 import numpy as np
 
 from addsmooth import limits
-from addsmooth.problem import Chosen, Estimator, Problem, Tuning, by_covariate
 from addsmooth.projection import Distance, Full, Smoother, project
-from addsmooth.projection.boxes import Boxes, Connected, connect, window_moments
+from addsmooth.projection.local.boxes import Boxes, Connected, connect, window_moments
+from addsmooth.projection.local.pointwise import Local
 from addsmooth.projection.mix import Mix
 from addsmooth.projection.points import Array, row_dots, stacked
-from addsmooth.projection.pointwise import Local
 from addsmooth.projection.project import local_fit
 from addsmooth.published.full import SEARCH_ROWS, seminorm, spreads
 from addsmooth.runtime import tick
+from addsmooth.search.problem import Chosen, Estimator, Problem, Tuning, by_covariate
 
 Assessed = tuple[Array, Array]  # fitted values and leverages
 Trial = Callable[[float], Assessed]  # of a λ

@@ -8,16 +8,16 @@ from functools import cache, partial
 import numpy as np
 from scipy.interpolate import BSpline
 
-from addsmooth.criteria import descend
-from addsmooth.fit import term_values
-from addsmooth.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning
+from addsmooth.fitting.fit import term_values
 from addsmooth.projection import Block, Columns, Points, Smoother, project
-from addsmooth.projection.axis import Axis
-from addsmooth.projection.expansion import Expansion, Piece
+from addsmooth.projection.bases.axis import Axis
+from addsmooth.projection.local.expansion import Expansion, Piece
 from addsmooth.projection.points import Array
 from addsmooth.published.bandwidths import strongest_first
 from addsmooth.published.curves import columns_of, curve_bandwidth
 from addsmooth.published.lecture import NODES_PER_H, curve_fit, smooth_terms, tabulate
+from addsmooth.search.criteria import descend
+from addsmooth.search.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning
 from addsmooth.terms import Term
 from addsmooth.terms.curves import curves_of
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
-from addsmooth.problem import Chosen, Estimator, Problem, Tuning, by_covariate
 from addsmooth.projection import Full, Points, Sample, Seminorm, Smoother
 from addsmooth.projection.kernels import KERNELS, Kernel
+from addsmooth.projection.local.pointwise import Index
 from addsmooth.projection.points import Array, stacked
-from addsmooth.projection.pointwise import Index
 from addsmooth.projection.project import local_fit
 from addsmooth.runtime import tick
+from addsmooth.search.problem import Chosen, Estimator, Problem, Tuning, by_covariate
 from addsmooth.terms.curves import kernel_name, kernel_of
 
 STEADY = 0.01  # the share of the kernel's variance that is added to the neighbours' own

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
-from addsmooth.inference import structure
 from addsmooth.inference.analysis import Analysis
+from addsmooth.inference.effects import structure
 from addsmooth.inference.residuals import autocorrelations, series_of_rows
 from addsmooth.projection.points import Array
 from addsmooth.reporting.drawing import GREY, INK, drawn_rows, label, panels

@@ -13,8 +13,8 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import AutoLocator
 
-from addsmooth.formula import table
-from addsmooth.formula.design import Design
+from addsmooth.data import table
+from addsmooth.data.design import Design
 from addsmooth.projection.points import Array
 
 INK, GREY = "#1f5fa8", "#555555"

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from addsmooth.data import table
 from addsmooth.errors import SmoothError, check_choice
-from addsmooth.formula import table
 from addsmooth.inference.analysis import Analysis
-from addsmooth.inference.planes import Plane
+from addsmooth.inference.effects.planes import Plane
 from addsmooth.reporting.drawing import (
     PLAIN,
     axis_name,

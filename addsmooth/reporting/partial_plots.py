@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from addsmooth.errors import SmoothError
 from addsmooth.inference.analysis import Analysis
-from addsmooth.inference.lookup import (
+from addsmooth.inference.effects.lookup import (
     Effect,
     column_effect,
     effect_named,
@@ -23,7 +23,7 @@ from addsmooth.inference.lookup import (
     shown_effect,
     smooth_effects,
 )
-from addsmooth.inference.partial import Ask
+from addsmooth.inference.effects.partial import Ask
 from addsmooth.reporting.drawing import (
     GREY,
     INK,

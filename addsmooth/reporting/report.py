@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
-from addsmooth.inference.lookup import linear_effects, smooth_effects
+from addsmooth.inference.effects.lookup import linear_effects, smooth_effects
 from addsmooth.reporting.maps import in_map_order
 from addsmooth.reporting.summary import findings
 from addsmooth.runtime import write_atomically

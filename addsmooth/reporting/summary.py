@@ -9,13 +9,13 @@ import pandas as pd
 
 from addsmooth.errors import SmoothError
 from addsmooth.fitting.default import Default
-from addsmooth.inference import structure
 from addsmooth.inference.analysis import Analysis
-from addsmooth.inference.score_test import FEWEST_UNITS
-from addsmooth.inference.term_tests import BEYOND_DOUBT, GLANCE, term_pvalues
+from addsmooth.inference.effects import structure
+from addsmooth.inference.tests.bootstrap import FEWEST_UNITS
+from addsmooth.inference.tests.terms import BEYOND_DOUBT, GLANCE, term_pvalues
 from addsmooth.inference.uncertainty import critical_value, two_sided
-from addsmooth.ordering import even_rows
 from addsmooth.reporting.tables import Summary, Table
+from addsmooth.search.ordering import even_rows
 from addsmooth.terms import WINDOWED, Term
 
 if TYPE_CHECKING:

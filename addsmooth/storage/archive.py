@@ -13,33 +13,33 @@ from typing import Any
 
 import numpy as np
 
+from addsmooth.data.safety import check_safe
 from addsmooth.errors import SmoothError
-from addsmooth.families.choice import FAMILIES
-from addsmooth.families.quantile import Quantile
 from addsmooth.fitting.dispatch import Options
-from addsmooth.formula.safety import check_safe
 from addsmooth.inference.robust import CovarianceChoice
+from addsmooth.likelihoods.choice import FAMILIES
+from addsmooth.likelihoods.quantile import Quantile
 from addsmooth.projection import Blocks, Columns, Component, Groups, Moments, Tiled
-from addsmooth.projection.axis import Axis
-from addsmooth.projection.bases import By, Constant, Linear
+from addsmooth.projection.bases.axis import Axis
+from addsmooth.projection.bases.basis import By, Constant, Linear
+from addsmooth.projection.bases.directions import Bends, Contrasts, Waves
+from addsmooth.projection.bases.extension import Extension
+from addsmooth.projection.bases.lattice import Lattice
+from addsmooth.projection.bases.lines import BlendedLines, GridLines
+from addsmooth.projection.bases.products import Product, Window
 from addsmooth.projection.covariance import Covariance
-from addsmooth.projection.directions import Bends, Contrasts, Waves
-from addsmooth.projection.extension import Extension
 from addsmooth.projection.kernels import Kernel
-from addsmooth.projection.lattice import Lattice
-from addsmooth.projection.lines import BlendedLines, GridLines
 from addsmooth.projection.points import Series
-from addsmooth.projection.products import Product, Window
 from addsmooth.runtime import write_atomically
+from addsmooth.search.rows import Predictor
+from addsmooth.search.selection import Selection
+from addsmooth.search.working import Spread
 from addsmooth.storage import format1
 from addsmooth.storage.codec import Reader, Writer
 from addsmooth.storage.contents import Contents, Functions
 from addsmooth.terms import FactorTerm, LinearTerm, RandomTerm, SmoothTerm
 from addsmooth.terms.parts import Finding
 from addsmooth.terms.reading import Reading
-from addsmooth.tuning.rows import Predictor
-from addsmooth.tuning.selection import Selection
-from addsmooth.tuning.working import Spread
 
 FORMAT, VERSION = "addsmooth", 2
 TYPES: tuple[type, ...] = (

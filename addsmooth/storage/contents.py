@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from addsmooth.data.design import Design
+from addsmooth.data.observations import Observations, Request
+from addsmooth.data.parse import parse
+from addsmooth.data.response import Response
+from addsmooth.data.safety import NUMPY, check_safe
 from addsmooth.errors import SmoothError, check_choice
-from addsmooth.families.family import Family
-from addsmooth.families.response import Response
-from addsmooth.fit import Fit
 from addsmooth.fitting.dispatch import estimator_for
-from addsmooth.formula.design import Design
-from addsmooth.formula.parse import parse
-from addsmooth.formula.safety import NUMPY, check_safe
+from addsmooth.fitting.fit import Fit
+from addsmooth.fitting.pipeline import base_problem
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.uncertainty import OfCoefficients
-from addsmooth.observations import Observations, Request
-from addsmooth.pipeline import base_problem
+from addsmooth.likelihoods.likelihood import Family
 from addsmooth.projection import Sample, project
 from addsmooth.projection.penalised import Penalised
 

@@ -12,30 +12,30 @@ from typing import Any
 import numpy as np
 
 from addsmooth.errors import check_choice
-from addsmooth.families.choice import FAMILIES
-from addsmooth.families.family import Family
-from addsmooth.families.quantile import Quantile
-from addsmooth.fit import Centred, Fit
 from addsmooth.fitting.dispatch import Options, estimator_for
+from addsmooth.fitting.fit import Centred, Fit
+from addsmooth.fitting.pipeline import base_problem
 from addsmooth.fitting.quantiles import local_step
 from addsmooth.inference.robust import CovarianceChoice
-from addsmooth.pipeline import base_problem
-from addsmooth.problem import Chosen, Problem, Tuning
+from addsmooth.likelihoods.choice import FAMILIES
+from addsmooth.likelihoods.likelihood import Family
+from addsmooth.likelihoods.quantile import Quantile
 from addsmooth.projection import Blocks, Columns, Component, Moments, Points, Tiled
-from addsmooth.projection.axis import Axis
-from addsmooth.projection.bases import Basis, By, Constant
+from addsmooth.projection.bases.axis import Axis
+from addsmooth.projection.bases.basis import Basis, By, Constant
+from addsmooth.projection.bases.groups import Grouped, Members
+from addsmooth.projection.bases.lattice import Lattice
+from addsmooth.projection.bases.lines import BlendedLines
 from addsmooth.projection.columns import backfitting
-from addsmooth.projection.groups import Grouped, Members
-from addsmooth.projection.lattice import Lattice
-from addsmooth.projection.lines import BlendedLines
 from addsmooth.projection.points import Array
 from addsmooth.published.curves import Block, blocks_at, columns_of
 from addsmooth.published.joined import alone, rest
+from addsmooth.search.problem import Chosen, Problem, Tuning
+from addsmooth.search.selection import Selection
 from addsmooth.storage.codec import Reader, link_named
 from addsmooth.storage.contents import Functions, State, observations_of
 from addsmooth.terms import INTERCEPT, Term
 from addsmooth.terms.curves import Curve, curves_of, even_axis
-from addsmooth.tuning.selection import Selection
 
 RANK_SHARE, GRACE = 0.7, 0.1
 WINDOW_CELLS = (0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 26, 32, 40, 50, 64)

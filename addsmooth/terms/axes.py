@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from addsmooth.projection.axis import Axis
+from addsmooth.projection.bases.axis import Axis
 from addsmooth.projection.points import Array
 
 FEW = 3  # at most so many of the typical rows at each end can be outliers,

@@ -8,15 +8,15 @@ import numpy as np
 from scipy import fft
 
 from addsmooth import limits
-from addsmooth.projection.axis import Axis
-from addsmooth.projection.bases import By, Constant, Linear
+from addsmooth.projection.bases.axis import Axis
+from addsmooth.projection.bases.basis import By, Constant, Linear
+from addsmooth.projection.bases.components import Component
+from addsmooth.projection.bases.directions import Bends, Contrasts, Directions, Waves
+from addsmooth.projection.bases.lines import BlendedLines, GridLines, Lines
+from addsmooth.projection.bases.products import Product
 from addsmooth.projection.columns import backfitting
-from addsmooth.projection.components import Component
-from addsmooth.projection.directions import Bends, Contrasts, Directions, Waves
 from addsmooth.projection.kernels import KERNELS, Kernel
-from addsmooth.projection.lines import BlendedLines, GridLines, Lines
 from addsmooth.projection.points import Array, Sample
-from addsmooth.projection.products import Product
 from addsmooth.terms.axes import default_axis
 from addsmooth.terms.parts import Part, Proposal
 from addsmooth.terms.priors import spectrum

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from addsmooth.projection.bases import Constant, Linear
-from addsmooth.projection.directions import Bends, Contrasts, Directions
-from addsmooth.projection.groups import Groups
+from addsmooth.projection.bases.basis import Constant, Linear
+from addsmooth.projection.bases.directions import Bends, Contrasts, Directions
+from addsmooth.projection.bases.groups import Groups
 from addsmooth.terms.axes import default_axis
 from addsmooth.terms.parts import Part
 from addsmooth.terms.term import INTERCEPT, Site, Term

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from addsmooth.projection.bases import Basis
+from addsmooth.projection.bases.basis import Basis
 from addsmooth.projection.points import Array
 
 

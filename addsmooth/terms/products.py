@@ -7,10 +7,10 @@ from functools import cache
 
 import numpy as np
 
-from addsmooth.projection.bases import By
-from addsmooth.projection.directions import Contrasts, Directions
+from addsmooth.projection.bases.basis import By
+from addsmooth.projection.bases.directions import Contrasts, Directions
+from addsmooth.projection.bases.products import Product
 from addsmooth.projection.points import Array
-from addsmooth.projection.products import Product
 from addsmooth.terms.parts import Part, Proposal
 from addsmooth.terms.priors import DECAY, spectrum
 from addsmooth.terms.scans import Grid

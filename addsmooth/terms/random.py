@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from addsmooth.projection.bases import Basis, Constant, Linear
-from addsmooth.projection.directions import Bends
-from addsmooth.projection.groups import Groups
-from addsmooth.projection.products import Product
+from addsmooth.projection.bases.basis import Basis, Constant, Linear
+from addsmooth.projection.bases.directions import Bends
+from addsmooth.projection.bases.groups import Groups
+from addsmooth.projection.bases.products import Product
 from addsmooth.terms.axes import default_axis
 from addsmooth.terms.parts import Finding, Parameter, Part, Prior
 from addsmooth.terms.priors import spectrum

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from addsmooth.projection.axis import REACH
-from addsmooth.projection.bases import Basis
+from addsmooth.projection.bases.axis import REACH
+from addsmooth.projection.bases.basis import Basis
+from addsmooth.projection.bases.components import Component
+from addsmooth.projection.bases.directions import Contrasts, Directions, Waves
+from addsmooth.projection.bases.products import Product, Window
 from addsmooth.projection.blocks import Blocks
-from addsmooth.projection.components import Component
-from addsmooth.projection.directions import Contrasts, Directions, Waves
 from addsmooth.projection.points import Array, Points
-from addsmooth.projection.products import Product, Window
 from addsmooth.terms.curves import Curve, curves_of
 from addsmooth.terms.parts import Finding
 from addsmooth.terms.term import Term

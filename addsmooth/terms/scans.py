@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from addsmooth.projection import loops
-from addsmooth.projection.bases import By
-from addsmooth.projection.directions import Directions
+from addsmooth.projection.bases.basis import By
+from addsmooth.projection.bases.directions import Directions
 from addsmooth.projection.points import Array, Points, accumulated, slices
 
 

@@ -9,8 +9,8 @@ from itertools import combinations
 
 import numpy as np
 
-from addsmooth.projection.directions import Bends, Directions
-from addsmooth.projection.lines import FINE_GRID
+from addsmooth.projection.bases.directions import Bends, Directions
+from addsmooth.projection.bases.lines import FINE_GRID
 from addsmooth.projection.points import Array
 from addsmooth.terms.curves import Curve, curves_of, directions_of
 from addsmooth.terms.parts import Part, Proposal

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from addsmooth.projection.directions import Directions
+from addsmooth.projection.bases.directions import Directions
 from addsmooth.projection.points import Array, Points, Sample
 from addsmooth.terms.parts import Part, Proposal
 from addsmooth.terms.scans import Grid

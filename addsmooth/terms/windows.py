@@ -10,14 +10,14 @@ import numpy as np
 from scipy import sparse
 
 from addsmooth import limits
-from addsmooth.projection.axis import Axis
+from addsmooth.projection.bases.axis import Axis
+from addsmooth.projection.bases.directions import Contrasts, Directions
+from addsmooth.projection.bases.lattice import Lattice, Tiled
+from addsmooth.projection.bases.lines import BlendedLines
+from addsmooth.projection.bases.products import Window, taper
 from addsmooth.projection.blocks import Blocks
-from addsmooth.projection.directions import Contrasts, Directions
-from addsmooth.projection.lattice import Lattice, Tiled
-from addsmooth.projection.lines import BlendedLines
 from addsmooth.projection.moments import Moments
 from addsmooth.projection.points import Array, Matrix, Sample
-from addsmooth.projection.products import Window, taper
 from addsmooth.terms.curves import even_axis
 from addsmooth.terms.parts import Part, Proposal
 from addsmooth.terms.priors import window_prior

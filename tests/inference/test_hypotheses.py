@@ -6,7 +6,7 @@ import statsmodels.formula.api as smf
 from statsmodels.stats.anova import anova_lm
 
 import addsmooth as asm
-from addsmooth.inference import hypotheses
+from addsmooth.inference.tests import hypotheses
 from tests.cases import surface
 
 

@@ -1,0 +1,173 @@
+"""What the encoded rows must satisfy before any estimator sees them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from addsmooth import limits
+from addsmooth.data.design import Design
+from addsmooth.data.labels import check_labels
+from addsmooth.errors import SmoothError
+from addsmooth.projection.columns import independent
+from addsmooth.projection.points import Array, summed
+from addsmooth.runtime import single_threaded_blas
+from addsmooth.terms import INTERCEPT, WINDOWED, Term
+
+FEWEST_ROWS = 5  # for a model with a smooth term
+
+
+@single_threaded_blas
+def check_design(design: Design, marked: Collection[str] = (), known_scale: bool = False) -> None:
+    """`marked` are the columns that came as categoricals."""
+    smooth = [term for term in design.terms if term.smooth]
+    _check_factors(design, marked)
+    for term in (term for term in smooth if term.multivariate and term.kind not in WINDOWED):
+        check_alone(design.terms, term.label)
+    if design.response_name in [name for term in design.terms for name in term.covariates]:
+        raise SmoothError(
+            f"The response {design.response_name} is also a covariate. Remove it there."
+        )
+    lines = sum(
+        len(t.covariates) * (2 * len(t.levels) - 1 if t.levels else 1)
+        for t in design.terms
+        if not t.random
+    )
+    needed = max(lines + 3, FEWEST_ROWS) if smooth else lines + (not known_scale)
+    if design.rows < needed:
+        raise SmoothError(
+            f"Too few rows: the formula needs at least {needed}, and {design.rows} are usable. "
+            "Use fewer terms."
+        )
+    for term in smooth:
+        _check_smooth(term, design.points.terms[term.label])
+    for term in (term for term in design.terms if term.random):
+        _check_random(term, design.points.terms[term.label], known_scale)
+    _check_collinear(design)
+
+
+def check_alone(terms: Sequence[Term], published: str) -> None:
+    if len(several := [term.label for term in terms if term.multivariate]) > 1:
+        raise SmoothError(
+            f"With a published estimator, as for {published}, a formula may have one multivariate "
+            f"term, but has {' and '.join(several)}. Put their covariates in one term, or write "
+            "some as s()."
+        )
+
+
+def _check_factors(design: Design, marked: Collection[str]) -> None:
+    groups = {call.arguments[0] for call in design.parsed.calls if call.kind == "re"}
+    for code, levels in design.levels.items():
+        name, tree = design.evaluator.show(code), ast.parse(code, mode="eval").body
+        if design.parsed.names.column(code) and code not in groups and name not in marked:
+            check_labels(name, levels)
+        for keyword in tree.keywords if isinstance(tree, ast.Call) else ():
+            if keyword.arg == "levels":
+                listed = list(design.evaluator.run(ast.unparse(keyword.value), {}))
+                if unlisted := [level for level in levels if level not in listed]:
+                    raise SmoothError(
+                        f"The data have the level {unlisted[0]!r}, which {name} does not list. "
+                        "Add it, or drop its rows."
+                    )
+
+
+def _check_random(term: Term, x: Array, known_scale: bool) -> None:
+    groups = len(term.levels_of(0) or ())
+    if groups < 2:
+        raise SmoothError(f"{term.label} has a single group. Remove it from the formula.")
+    if groups == len(x) and not known_scale:
+        raise SmoothError(
+            f"{term.label} has a group for each of the {groups} rows, so it cannot be told from "
+            "the noise."
+        )
+    if x.shape[1] > 1 and _constant(x[:, 1]):
+        raise SmoothError(
+            f"{term.covariates[1]} is constant, so {term.label} has no slope in it. Remove it."
+        )
+
+
+def _check_smooth(term: Term, x: Array) -> None:
+    for name, values in zip(term.covariates, x.T, strict=False):
+        if _constant(values):
+            raise SmoothError(f"{name} is constant, so {term.label} cannot smooth it. Remove it.")
+    for name, levels in zip(term.covariates, term.factors, strict=False):
+        limits.INNER_LEVELS.check(len(levels or ()), name)
+    for name, levels, period in zip(term.covariates, term.factors, term.period or (), strict=False):
+        if levels and period < np.inf:
+            raise SmoothError(
+                f"{name} is a factor, and has no period. Give None for it in {term.label}."
+            )
+    if term.bounds and not term.bounds[0] <= x[:, 0].min() <= x[:, 0].max() <= term.bounds[1]:
+        raise SmoothError(f"The data of {term.label} reach beyond its bounds. Widen them.")
+    if term.by and not term.levels and not x[:, 1].any():
+        raise SmoothError(
+            f"{term.by} is zero in every row, so {term.label} has no effect. Remove it."
+        )
+
+
+def _constant(values: Array) -> bool:
+    """Up to rounding."""
+    low, high = values.min(), values.max()
+    return bool(high - low <= 4e-16 * max(abs(low), abs(high)))
+
+
+def _check_collinear(design: Design) -> None:
+    """The linear columns and the smooth terms' own lines must be independent."""
+    names, columns, means = [], [], []
+    centred = any(term.label == INTERCEPT for term in design.terms)
+    for term in design.terms:
+        # Where factors interact, an empty cell leaves a column without a coefficient, as in R.
+        if (
+            term.by
+            or term.coded
+            or term.label == INTERCEPT
+            or (term.linear and len(design.factors_of(term)) > 1)
+        ):
+            continue
+        for j, (name, values) in enumerate(
+            zip(term.covariates, design.points.terms[term.label].T, strict=False)
+        ):
+            shared = term.smooth and any(
+                name in other.covariates
+                for other in design.terms
+                if other.multivariate and other is not term
+            )
+            if term.levels_of(j) or term.is_cyclic(j) or shared:
+                continue
+            if (centred and _constant(values)) or not values.any():
+                raise SmoothError(
+                    f"{name} is constant in the rows used. Remove it from the formula."
+                )
+            names.append(name if term.linear else f"{name} in {term.label}")
+            columns.append(values)
+            means.append(values.mean() if centred or not term.linear else 0.0)
+    if not columns:
+        return
+
+    def chunk(part: slice) -> Array:
+        matrix = np.array([values[part] for values in columns])
+        matrix -= np.array(means)[:, None]
+        return np.asarray(matrix @ matrix.T)
+
+    gram = summed(chunk, design.rows, len(columns))
+    for term in (term for term in design.terms if term.linear and term.coded):
+        codes = design.points.terms[term.label][:, 0].astype(int) + 1
+        for name, values, mean, total in zip(names, columns, means, np.diag(gram), strict=True):
+            own = np.bincount(codes, values - mean) / np.maximum(np.bincount(codes), 1)
+            if np.sum(np.square(values - mean - own[codes])) <= 1e-11 * total:
+                raise SmoothError(
+                    f"{name} is collinear with {term.label}: it is constant within each level. "
+                    "Remove one of them, or let the levels be random, in re()."
+                )
+    gram /= np.outer(np.sqrt(np.diag(gram)), np.sqrt(np.diag(gram)))
+    keep = independent(gram)
+    if not keep.all():
+        k = int(np.argmin(keep))
+        shares = np.abs(np.linalg.solve(gram[:k, :k], gram[:k, k]))
+        involved = [names[j] for j in np.flatnonzero(shares > 1e-4 * shares.max())]
+        raise SmoothError(
+            f"{names[k]} is collinear with {', '.join(involved[:10])}. Remove one of them; "
+            "a smooth term already holds the straight line in its covariates."
+        )

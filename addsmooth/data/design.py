@@ -1,0 +1,396 @@
+"""A parsed formula with what it learned from the training rows. It turns any rows into arrays."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.parser.types import Term as FormulaicTerm
+
+from addsmooth import limits
+from addsmooth.data import table
+from addsmooth.data.evaluation import Evaluator, PlainColumns, Scope, is_marked
+from addsmooth.data.linear import LinearEncoder
+from addsmooth.data.names import kept
+from addsmooth.data.options import checked_options
+from addsmooth.data.parse import Call, Parsed
+from addsmooth.errors import SmoothError
+from addsmooth.projection.points import Array, Points
+from addsmooth.terms import FactorTerm, LinearTerm, RandomTerm, SmoothTerm, Term
+
+MANY_LEVELS = 30  # a main effect with more is kept as a column of codes, and not as dummies
+
+
+class Design:
+    """`context` holds the caller's functions and constants, and `options` those of each call.
+
+    With what another design `learned`, `columns` may be empty: they then only show their kinds.
+    """
+
+    def __init__(
+        self,
+        parsed: Parsed,
+        columns: PlainColumns,
+        context: Mapping[str, Any],
+        options: Sequence[Mapping[str, Any]],
+        learned: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.parsed, self.columns, self.context = parsed, columns, context
+        self.evaluator = Evaluator(parsed, context, dict(learned["state"]) if learned else {})
+        self.response_name = parsed.response_name
+        self.predictors = parsed.columns(parsed.predictors)
+        self.rows = len(next(iter(columns.values())))
+        self.options = [
+            checked_options(self._label(call), given, len(call.arguments))
+            for call, given in zip(parsed.calls, options, strict=True)
+        ]
+        scope = self.evaluator.scope(columns)
+        self.levels: dict[str, pd.Index] = (
+            dict(learned["levels"]) if learned else self._learn_levels(scope)
+        )
+        self._coded = {term: term.factors[0].expr for term in parsed.linear if self._is_coded(term)}
+        dense = [term for term in parsed.linear if term not in self._coded]
+        times = [alias for alias, values in scope.items() if values.dtype.kind in "mM"]
+        self._linear = LinearEncoder(
+            self.evaluator, dense, times, self._width(dense), learned and learned["linear"]
+        )
+        if learned:
+            self.terms: tuple[Term, ...] = tuple(learned["terms"])
+            self._whole_column_codes = learned["whole_column_codes"]
+            self.points = Points({term.label: np.zeros((0, term.width)) for term in self.terms})
+            return
+        self.points = self.encode(columns, self.rows)
+        self.terms = (*self._linear_terms(), *map(self._called_term, parsed.calls, self.options))
+
+    @property
+    def learned(self) -> dict[str, Any]:
+        """All that encoding needs of the training rows, as plain data."""
+        own = {"state": self.evaluator.state, "levels": self.levels, "linear": self._linear.learned}
+        return own | {"terms": self.terms, "whole_column_codes": self._whole_column_codes}
+
+    def without_rows(self) -> Design:
+        empty = {name: values[:0].copy() for name, values in self.columns.items()}
+        return Design(self.parsed, empty, self.context, self.options, self.learned)
+
+    def encode(
+        self, columns: PlainColumns, rows: int, moved: tuple[str, pd.Series] | None = None
+    ) -> Points:
+        """`moved` gives a column other values, except where it serves as a factor.
+
+        A random effect whose columns are absent is zero.
+        """
+        scope = self.evaluator.scope(columns)
+        if moved:
+            scope[self.parsed.names.alias(moved[0])] = moved[1]
+        if moved or columns is not self.columns:
+            self._check_row_wise({**columns, moved[0]: moved[1]} if moved else columns)
+        groups = {call.arguments[0] for call in self.parsed.calls if call.kind == "re"}
+        as_before = self.evaluator.scope(columns) if moved else scope
+        codes = {
+            code: self._codes(code, as_before, rows)
+            for code in self.levels
+            if code not in groups or code in self._fixed
+        }
+        terms = self._linear.arrays(scope, rows)
+        for term, code in self._coded.items():
+            terms[self._linear.label(term)] = codes[code][:, None] - float(
+                self.parsed.has_intercept
+            )
+        for call in self.parsed.calls:
+            data = np.zeros((len(call.data), rows))
+            absent = not set(self.parsed.columns(call.data)) <= set(columns)
+            data[0] = -float(absent)
+            for k, code in enumerate(() if absent else call.data):
+                if call.kind == "re" and not k:
+                    data[k] = self._codes(code, as_before, rows, unseen=True)
+                elif (factor := self._factor_code(call, k)) is not None:
+                    data[k] = codes[factor]
+                else:
+                    data[k] = self.evaluator.numbers(code, scope, rows)
+            terms[self._label(call)] = data.T
+        return Points(terms)
+
+    def offset(self, columns: PlainColumns, rows: int) -> Array:
+        """The sum of the formula's offset() terms."""
+        scope = self.evaluator.scope(
+            {name: columns[name] for name in self.parsed.columns(self.parsed.offsets)}
+        )
+        return sum(
+            (self.evaluator.numbers(code, scope, rows) for code in self.parsed.offsets),
+            np.zeros(rows),
+        )
+
+    def values(self, name: str) -> pd.Series:
+        """A column, covariate or factor of the training rows, by its name in the formula."""
+        if name in self.columns:
+            return self.evaluator.scope({name: self.columns[name]})[self.parsed.names.alias(name)]  # type: ignore[no-any-return]
+        code = next(code for code in self.parsed.predictors if self.evaluator.show(code) == name)
+        return self.evaluator.column(code, self.evaluator.scope(self.columns), self.rows)
+
+    def sources(self, term: Term) -> list[str]:
+        """The columns that a term is computed from."""
+        return self.parsed.columns(self._codes_of[term.label])
+
+    def terms_using(self, column: str | int) -> tuple[Term, ...]:
+        return tuple(term for term in self.terms if column in self.sources(term))
+
+    def columns_of(self, name: str) -> list[str]:
+        """The columns that a covariate is computed from."""
+        return self.parsed.columns(
+            [c for c in self.parsed.predictors if self.evaluator.show(c) == name]
+        )
+
+    def factors_of(self, term: Term) -> list[str]:
+        """The codes of a term's factors."""
+        return [code for code in self._codes_of[term.label] if code in self.levels]
+
+    def is_main_effect(self, term: Term) -> bool:
+        """Whether a linear term is one factor, or one number."""
+        codes = self._codes_of[term.label]
+        return (
+            len(codes) == 1
+            and codes[0] != "1"
+            and (codes[0] in self.levels or len(term.covariates) == 1)
+        )
+
+    def is_discrete(self, name: str) -> bool:
+        """Whether a column or an expression serves as a factor."""
+        alias = self.parsed.names.alias(name) if name in self.columns else None
+        marked = (f"C({kept(alias)})", f"C({kept(alias)},") if alias else ()
+        return any(
+            name == self.evaluator.show(code) or code.startswith(marked) for code in self.levels
+        )
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether a column has a slope: somewhere it enters as a number that varies smoothly."""
+        values, alias = self.columns[name], self.parsed.names.alias(name)
+        factors = {
+            c.data[k]
+            for c in self.parsed.calls
+            for k in range(len(c.data))
+            if self._factor_code(c, k)
+        }
+        plain = [
+            code for code in self.parsed.predictors if code not in self.levels and alias in code
+        ]
+        linear = {factor.expr for term in self.parsed.linear for factor in term.factors}
+        return (
+            values.dtype != bool
+            and not table.is_text(values)
+            and any(c in linear or c not in factors for c in plain)
+        )
+
+    def held_at(self, statistic: str) -> dict[str, Any]:
+        """Numeric predictors at their "mean" or "median"."""
+        numeric = [
+            name for name in self.predictors if self.is_numeric(name) and not self.is_discrete(name)
+        ]
+        return {name: table.typical(self.columns[name], statistic) for name in numeric}
+
+    def in_empty_cells(self, columns: PlainColumns, rows: int) -> list[str]:
+        """The interactions of factors in which some rows have a cell that the fit lacked."""
+        found = []
+        for term in (
+            term
+            for term in self.terms
+            if term.linear and len(self.factors_of(term)) > 1 and self.rows
+        ):
+            cells = []
+            for own, count in ((self.columns, self.rows), (columns, rows)):
+                codes = [
+                    self._codes(code, self.evaluator.scope(own), count)
+                    for code in self.factors_of(term)
+                ]
+                cells.append(
+                    np.ravel_multi_index(
+                        codes, [len(self.levels[c]) for c in self.factors_of(term)]
+                    )
+                )
+            found += [term.label] * (not np.isin(cells[1], cells[0]).all())
+        return found
+
+    @cached_property
+    def _codes_of(self) -> dict[str, tuple[str, ...]]:
+        linear = {
+            self._linear.label(t): tuple(f.expr for f in t.factors) for t in self.parsed.linear
+        }
+        return linear | {self._label(call): call.data for call in self.parsed.calls}
+
+    @cached_property
+    def _fixed(self) -> set[str]:
+        """The codes outside random effects."""
+        return {
+            code
+            for label, codes in self._codes_of.items()
+            if not label.startswith("re(")
+            for code in codes
+        }
+
+    def _check_row_wise(self, columns: PlainColumns) -> None:
+        """An expression such as x - x.mean() would mean something else on other rows."""
+        for code in self._whole_column_codes:
+            if not all(
+                np.array_equal(columns[name], self.columns[name])
+                for name in self.parsed.columns([code])
+            ):
+                raise SmoothError(
+                    f"{self.evaluator.show(code)} depends on other rows, so it cannot be "
+                    "computed for new "
+                    "ones. Use center() or scale(), or make it a column of the table."
+                )
+
+    @cached_property
+    def _whole_column_codes(self) -> list[str]:
+        names, codes = self.parsed.names, [*self.parsed.predictors, *self.parsed.offsets]
+        computed = [c for c in codes if names.columns(c) and not names.column(c) and " @ " not in c]
+        return [code for code in computed if not self.evaluator.is_row_wise(code, self.columns)]
+
+    def _learn_levels(self, scope: Scope) -> dict[str, pd.Index]:
+        """Find the factors. In s() nothing is one, and in lla() only text and C() are."""
+        parsed, levels = self.parsed, {}
+        groups = {call.arguments[0] for call in parsed.calls if call.kind == "re"}
+        either = {f.expr for term in parsed.linear for f in term.factors} | {
+            c.by for c in parsed.calls
+        }
+        inner = {code for c in parsed.calls if c.kind in ("lla", "ladd") for code in c.arguments}
+        for code in parsed.predictors:
+            if code not in groups:
+                if code not in either | inner or not parsed.columns([code]):
+                    continue
+                values = self.evaluator.run(code, scope)
+                start = (
+                    pd.Series(values[:0])
+                    if np.ndim(values) == 1 and not is_marked(values)
+                    else None
+                )
+                text = start is not None and start.dtype.kind in "OUT"
+                if not (is_marked(values) or (text and (code in either or table.is_text(start)))):
+                    continue
+            levels[code] = (
+                self.evaluator.factor(code, scope, self.rows)
+                .cat.remove_unused_categories()
+                .cat.categories
+            )
+            limits.GROUPS.check(len(levels[code]), self.evaluator.show(code))
+        return levels
+
+    def _factor_code(self, call: Call, k: int) -> str | None:
+        """The factor that a call's k-th column is. A `by` is one if C() makes it so anywhere."""
+        code = call.data[k]
+        if k < len(call.arguments):
+            is_factor = call.kind == "re" and not k or call.kind in ("lla", "ladd")
+            numbers = (
+                code in self.levels
+                and self.levels[code].dtype.kind in "iuf"
+                and not code.startswith("C(")
+            )
+            return (
+                code
+                if is_factor and code in self.levels and (call.kind == "re" or not numbers)
+                else None
+            )
+        marked = (
+            f"C({kept(code)})" if self.parsed.as_in_r and self.parsed.names.column(code) else None
+        )
+        return next((own for own in (code, marked) if own in self.levels), None)
+
+    def _is_coded(self, term: FormulaicTerm) -> bool:
+        """A main effect with many levels and plain dummies, whose factor is in no other linear
+        term."""
+        code = term.factors[0].expr
+        if len(term.factors) > 1 or len(self.levels.get(code, ())) <= MANY_LEVELS:
+            return False
+        tree = ast.parse(code, mode="eval").body
+        plain = not (
+            isinstance(tree, ast.Call)
+            and ast.unparse(tree.func) == "C"
+            and (tree.args[1:] or tree.keywords)
+        )
+        others = [f.expr for other in self.parsed.linear if other != term for f in other.factors]
+        return (
+            plain
+            and code not in others
+            and (self.parsed.has_intercept or not set(others) & set(self.levels))
+        )
+
+    def _width(self, dense: Sequence[FormulaicTerm]) -> int:
+        """Refuse too many columns before they are encoded."""
+        codes = [f.expr for term in dense for f in term.factors if f.expr in self.levels]
+        for code in codes:
+            limits.LEVELS.check(len(self.levels[code]), self.evaluator.show(code))
+        width = sum(
+            math.prod(len(self.levels.get(f.expr, "1")) for f in term.factors) for term in dense
+        )
+        limits.LINEAR_COLUMNS.check(width, "The formula")
+        limits.LINEAR_CELLS.check(width * self.rows, "The formula")
+        return width
+
+    def _codes(self, code: str, scope: Scope, rows: int, unseen: bool = False) -> Array:
+        """Each row's position among the levels seen in the fit. With `unseen`, -1 for another."""
+        values, levels, name = (
+            self.evaluator.factor(code, scope, rows),
+            self.levels[code],
+            self.evaluator.show(code),
+        )
+        if values.hasnans:
+            raise SmoothError(f"{name} is missing in some rows. Give them a level.")
+        own = values.cat.categories
+        position = (
+            levels.get_indexer(own)
+            if own.dtype == levels.dtype
+            else levels.astype(object).get_indexer(own.astype(object))
+        )
+        codes = position[values.cat.codes]
+        if not unseen and (codes < 0).any():
+            raise SmoothError(
+                f"{name} has the level {values[codes < 0].tolist()[0]!r}, "
+                f"which the fit did not see. Its levels are {', '.join(map(str, levels[:20]))}."
+            )
+        return np.asarray(codes)
+
+    def _linear_terms(self) -> list[Term]:
+        names, terms = self._linear.column_names(), list[Term]()
+        for term in self.parsed.linear:
+            label, treated = self._linear.label(term), self.parsed.has_intercept
+            if term in self._coded:
+                levels = self.levels[self._coded[term]][int(treated) :].tolist()
+                terms.append(
+                    FactorTerm(
+                        label,
+                        "linear",
+                        tuple(f"{label}[{'T.' * treated}{level}]" for level in levels),
+                    )
+                )
+            else:
+                terms.append(LinearTerm(label, "linear", names[label]))
+        return terms
+
+    def _called_term(self, call: Call, options: Mapping[str, Any]) -> Term:
+        label, count = self._label(call), len(call.arguments)
+        codes = [self._factor_code(call, k) for k in range(len(call.data))]
+        levels = [tuple(map(str, self.levels[code].tolist())) if code else None for code in codes]
+        names = tuple(self.evaluator.show(code).replace(" @ ", ":") for code in call.arguments)
+        if call.kind == "re":
+            return RandomTerm(label, "re", names, factors=tuple(levels), curved=call.curved)
+        by, factors = (
+            call.by and self.evaluator.show(call.by),
+            tuple(levels[:count]) if any(levels[:count]) else (),
+        )
+        return SmoothTerm(
+            label,
+            call.kind,
+            names,
+            by=by,
+            levels=levels[-1] if by else None,
+            factors=factors,
+            **options,
+        )
+
+    def _label(self, call: Call) -> str:
+        label = self.evaluator.show(call.code)
+        return label.replace(" @ ", ":") if call.kind == "re" else label

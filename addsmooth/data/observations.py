@@ -1,0 +1,303 @@
+"""A formula's complete rows, checked and encoded: all that a fit is made from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from addsmooth.data import table
+from addsmooth.data.checks import check_design
+from addsmooth.data.design import Design
+from addsmooth.data.evaluation import Evaluator, PlainColumns
+from addsmooth.data.parse import Parsed, check_names, parse
+from addsmooth.data.response import Response
+from addsmooth.data.scope import Scope, captured, outside_columns, term_options
+from addsmooth.errors import SmoothError, check_choice
+from addsmooth.likelihoods.choice import family_for
+from addsmooth.likelihoods.likelihood import Family
+from addsmooth.projection.points import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The arguments of `smooth`, with the formulas parsed. `outside` holds the caller's arrays."""
+
+    formula: str
+    parsed: Parsed
+    context: Mapping[str, Any]
+    options: list[dict[str, Any]]
+    family: Family
+    weights: Any = None
+    offset: Any = None
+    missing: str = "drop"
+    variance: str = "auto"
+    noise: Request | None = None  # the formula that `variance` gives
+    serial: Any = "auto"
+    outside: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        formula: str,
+        frame: pd.DataFrame,
+        scope: Scope,
+        family: Any = None,
+        quantile: float | None = None,
+        **given: Any,
+    ) -> Request:
+        if not isinstance(formula, str):
+            raise SmoothError(f"The formula must be a string, not {type(formula).__name__}.")
+        roles = [v for v in (given.get("weights"), given.get("offset")) if isinstance(v, str)]
+        outside = outside_columns(formula, frame, scope)
+        functions = [name for name in ("factor", "offset") if callable(scope.get(name))]
+        parsed = parse(
+            formula,
+            [*frame.columns, *outside],
+            [c for c in frame.columns if c not in roles],
+            functions,
+        )
+        check_names(parsed, scope)
+        chosen = family_for(family, quantile)
+        request = cls(
+            formula,
+            parsed,
+            captured(parsed, scope),
+            term_options(parsed, scope),
+            chosen,
+            outside=outside,
+            **given,
+        )
+        request._check()
+        if request.variance in ("auto", "constant"):
+            return request
+        any_column = parsed.columns(parsed.codes)[0]
+        noise = cls.of(f"Q({any_column!r}) {request.variance}", frame, scope)
+        if (
+            noise.parsed.offsets
+            or not noise.parsed.has_intercept
+            or any(c.kind not in ("s", "lla", "ladd") for c in noise.parsed.calls)
+        ):
+            raise SmoothError(
+                f"variance={request.variance!r} must keep its intercept, and hold only linear "
+                "terms, s() and lla()."
+            )
+        return replace(request, noise=noise, outside={**outside, **noise.outside})
+
+    @property
+    def named(self) -> dict[str, str]:
+        """The columns that give the "weights" and the "offset", if any do."""
+        return {
+            k: v
+            for k, v in (("weights", self.weights), ("offset", self.offset))
+            if isinstance(v, str)
+        }
+
+    @property
+    def series_columns(self) -> tuple[str, ...]:
+        """The time column and perhaps the unit, if `serial` names them."""
+        return (
+            ()
+            if self.serial in ("auto", False, None)
+            else (self.serial,)
+            if isinstance(self.serial, str)
+            else tuple(self.serial)
+        )
+
+    @property
+    def used(self) -> list[str]:
+        noise = self.noise.used if self.noise else []
+        return list(
+            dict.fromkeys([*self.parsed.columns(self.parsed.codes), *noise, *self.series_columns])
+        )
+
+    @property
+    def possible_factors(self) -> list[str]:
+        """The columns that may be factors although they hold numbers."""
+        marked = [code for code in self.parsed.predictors if code.startswith("C(")]
+        return self.parsed.columns(
+            [*marked, *(call.arguments[0] for call in self.parsed.calls if call.kind == "re")]
+        )
+
+    def rows(
+        self, frame: pd.DataFrame, also: Mapping[str, pd.Series] | None = None
+    ) -> tuple[dict[str, pd.Series], Array, Array, Array]:
+        """The plain columns, weights and offsets of the usable rows, and which rows those are.
+
+        A row must have its values in `also` too.
+        """
+        columns = {
+            name: table.row_values(frame, self.outside.get(name, name), name) for name in self.used
+        }
+        w = table.row_weights(frame, self.weights)
+        shift = table.row_numbers(frame, "offset", self.offset, default=0)
+        per_row = {
+            **columns,
+            **(also or {}),
+            "the weights": pd.Series(w, copy=False),
+            "the offset": pd.Series(shift, copy=False),
+        }
+        keep = usable(per_row, self.missing) & (w > 0)
+        if self.parsed.failures and keep.any():  # a row without trials says nothing
+            keep[keep] = (
+                sum(_counts(Evaluator(self.parsed, self.context), _subset(columns, keep))) > 0
+            )
+        return _subset(columns, keep), w[keep], shift[keep], keep
+
+    def response(
+        self, design: Design, columns: PlainColumns, weights: Array, offset: Array
+    ) -> Response:
+        """For rows of the design's kind, whether or not it was learned from them."""
+        evaluator, rows, parsed = design.evaluator, len(weights), self.parsed
+        if parsed.failures:
+            hits, misses = _counts(evaluator, columns)
+            y, weights = hits / (hits + misses), weights * (hits + misses)
+        else:
+            scope = evaluator.scope(
+                {name: columns[name] for name in parsed.columns([parsed.response])}
+            )
+            values = evaluator.column(parsed.response, scope, rows)
+            if self.family.counts and self.family.bounds[1] == 1 and table.is_text(values):
+                y = _second_level(values, design)
+            else:
+                y = evaluator.numbers(parsed.response, scope, rows, table.AS_RESPONSE)
+        return Response.of(y, weights, offset + design.offset(columns, rows), self.family)
+
+    def _check(self) -> None:
+        check_choice("value of missing", self.missing, ("drop", "raise"))
+        if not isinstance(self.variance, str) or not self.variance.lstrip().startswith("~"):
+            if self.variance not in ("auto", "constant"):
+                raise SmoothError(
+                    "variance must be 'auto', 'constant' or a formula such as '~ s(age)', not "
+                    f"{self.variance!r}."
+                )
+        elif not self.family.least_squares:
+            raise SmoothError(
+                "A variance formula is for the Gaussian family, with the identity link and no "
+                "quantile."
+            )
+        names = (
+            self.serial
+            if isinstance(self.serial, tuple | list) and len(self.serial) == 2
+            else [self.serial]
+        )
+        if not (
+            self.serial is False
+            or self.serial is None
+            or all(isinstance(name, str) for name in names)
+        ):
+            raise SmoothError(
+                "serial must be 'auto', False, the time column's name, or (time, unit), not "
+                f"{self.serial!r}."
+            )
+        if self.series_columns and not self.family.of_mean:
+            raise SmoothError("serial= is not for quantiles. Use cov_type='HAC' for their errors.")
+        if self.parsed.failures and not (self.family.counts and self.family.bounds[1] == 1):
+            raise SmoothError(
+                "A response cbind(successes, failures) needs family='binomial' or 'quasibinomial'."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """`weights` and `offset` are as the user gave them, and `dropped` counts the rows left out."""
+
+    request: Request
+    design: Design
+    response: Response
+    noise: Design | None
+    weights: Array
+    offset: Array
+    index: pd.Index
+    dropped: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        request: Request,
+        columns: PlainColumns,
+        weights: Array,
+        offset: Array,
+        index: pd.Index,
+        dropped: int = 0,
+    ) -> Observations:
+        design = Design(request.parsed, columns, request.context, request.options)
+        own = request.noise
+        noise = Design(own.parsed, columns, own.context, own.options) if own else None
+        return cls(
+            request,
+            design,
+            request.response(design, columns, weights, offset),
+            noise,
+            weights,
+            offset,
+            index,
+            dropped,
+        )
+
+    def take(self, rows: Array) -> Observations:
+        """`rows` is a mask."""
+        columns, dropped = _subset(self.design.columns, rows), self.dropped + int((~rows).sum())
+        return self.of(
+            self.request, columns, self.weights[rows], self.offset[rows], self.index[rows], dropped
+        )
+
+    def checked(self, marked: list[str]) -> Observations:
+        """`marked` are the columns that came as categoricals."""
+        check_design(self.design, marked, self.response.family.known_scale)
+        self.response.check(self.design.response_name)
+        return self
+
+
+def usable(columns: Mapping[str, pd.Series], missing: str) -> Array:
+    """One mask for all that belongs to a row."""
+    complete = table.complete_rows(columns.values(), len(next(iter(columns.values()))))
+    if missing == "raise" and not complete.all():
+        raise SmoothError(
+            f"Values are missing in {missing_counts(columns)}. Fill them, or use missing='drop'."
+        )
+    return complete
+
+
+def missing_counts(columns: Mapping[str, pd.Series]) -> str:
+    counts = {name: int(values.isna().sum()) for name, values in columns.items()}
+    return ", ".join(f"{name} ({count})" for name, count in counts.items() if count)
+
+
+def _subset(columns: PlainColumns, keep: Array) -> dict[str, pd.Series]:
+    return {name: table.subset(values, keep) for name, values in columns.items()}
+
+
+def _counts(evaluator: Evaluator, columns: PlainColumns) -> list[Array]:
+    """Of the successes and of the failures."""
+    parsed, scope, rows = (
+        evaluator.parsed,
+        evaluator.scope(columns),
+        len(next(iter(columns.values()))),
+    )
+    counts = {
+        code: evaluator.numbers(code, scope, rows, "")
+        for code in (parsed.response, str(parsed.failures))
+    }
+    for code, values in counts.items():
+        if (values < 0).any():
+            raise SmoothError(
+                f"{evaluator.show(code)} counts trials in cbind(), but has {values.min():g}."
+            )
+    return [counts[parsed.response], counts[str(parsed.failures)]]
+
+
+def _second_level(values: pd.Series, design: Design) -> Array:
+    """As in R, the first of two levels is failure."""
+    own = design.columns.get(design.response_name)  # even without rows, it knows all its levels
+    levels = (values if own is None else own).cat.categories
+    if len(levels) != 2:
+        raise SmoothError(
+            f"A binomial response of text must have two levels, but {design.response_name} has "
+            f"{len(levels)}: {', '.join(map(repr, levels[:6]))}. Merge levels, or code two "
+            "classes as 0 and 1."
+        )
+    return np.asarray(values.astype(object) == levels[1], float)

@@ -1,0 +1,316 @@
+"""Formula text, split into a response, linear terms and smooth calls. Nothing is evaluated here."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from formulaic import Formula, SimpleFormula
+from formulaic.errors import FormulaicError
+from formulaic.parser.types import Factor
+from formulaic.parser.types import Term as FormulaicTerm
+from formulaic.transforms import TRANSFORMS
+
+from addsmooth import limits
+from addsmooth.data import dialect
+from addsmooth.data.names import Names, kept
+from addsmooth.errors import SmoothError, check_choice, unknown
+from addsmooth.terms import OPTIONS
+
+
+@dataclass(frozen=True)
+class Call:
+    """A smooth or random term as written. All code is in terms of column aliases."""
+
+    code: str
+    kind: str
+    arguments: tuple[str, ...]
+    by: str | None
+    options: Mapping[str, str]
+    curved: bool = False  # whether it is re(g, s(x))
+
+    @property
+    def data(self) -> tuple[str, ...]:
+        return (*self.arguments, self.by) if self.by else self.arguments
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """For cbind(successes, failures), `response` is the first and `failures` the second."""
+
+    names: Names
+    response: str
+    linear: tuple[FormulaicTerm, ...]
+    calls: tuple[Call, ...]
+    dot: Collection[str]
+    offsets: tuple[str, ...] = ()
+    failures: str | None = None
+    as_in_r: bool = True
+
+    @property
+    def response_name(self) -> str:
+        return self.names.show(
+            f"cbind({self.response}, {self.failures})" if self.failures else self.response
+        )
+
+    @property
+    def has_intercept(self) -> bool:
+        return any(term.factors[0].expr == "1" for term in self.linear)
+
+    @property
+    def codes(self) -> list[str]:
+        """All code that is computed from data."""
+        return [self.response, *filter(None, [self.failures]), *self.predictors, *self.offsets]
+
+    @property
+    def predictors(self) -> list[str]:
+        """The code of every factor on the right that is computed from data."""
+        factors = [factor for term in self.linear for factor in term.factors]
+        linear = [f.expr for f in factors if f.eval_method is not Factor.EvalMethod.LITERAL]
+        return list(dict.fromkeys([*linear, *(code for call in self.calls for code in call.data)]))
+
+    def columns(self, codes: Collection[str]) -> list[str]:
+        return self.names.columns(" ".join(codes))
+
+    @property
+    def outside_names(self) -> set[str]:
+        """The functions and constants that the data's code refers to."""
+        trees = [_tree(code) for code in self.codes]
+        found = {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        return {name for name in found if not self.names.column(name)}
+
+
+def parse(
+    text: str,
+    columns: Collection[str],
+    dot: Collection[str],
+    functions: Collection[str] = (),
+    as_in_r: bool = True,
+) -> Parsed:
+    """`columns` are the names that hold data, and `dot` those that `.` may stand for.
+
+    `functions` are the names of the caller's own. Without `as_in_r`, the formula is plain Python.
+    """
+    names = Names(columns)
+    hidden = names.hide(text)
+    if as_in_r:
+        hidden = dialect.translated(hidden, functions)
+        dialect.refuse_bars(hidden)
+    whole = _formula(hidden, text, [])
+    sides = getattr(whole, "lhs", None), getattr(whole, "rhs", None)
+    if not all(isinstance(side, SimpleFormula) for side in sides):
+        raise SmoothError(f"Write the formula as 'response ~ terms', not {text!r}.")
+    left, right = (list(side or ()) for side in sides)
+    if len(left) != 1 or len(left[0].factors) != 1:
+        raise SmoothError(
+            f"{text!r} must have one response. Fit one model for each, or write a sum as I(a + b)."
+        )
+    calls = tuple(call for term in right if (call := _call(term, names)))
+    offsets = {
+        term: code for term in right if "offset" not in functions and (code := _offset(term, names))
+    }
+    smoothed = names.columns(
+        " ".join([*offsets.values(), *(code for call in calls for code in call.arguments)])
+    )
+    extra = [names.alias(column) for column in dot if column not in smoothed]
+    if "." in hidden:
+        right = list(_formula(hidden, text, extra).rhs)
+
+    linear = tuple(
+        _linear(term) for term in right if not _call(term, names) and term not in offsets
+    )
+    if not (linear or calls):
+        raise SmoothError(f"{text!r} has no terms. Write 'y ~ 1' for a constant.")
+    response = _tree(left[0].factors[0].expr)
+    outcomes = (
+        response.args
+        if isinstance(response, ast.Call) and ast.unparse(response.func) == "cbind"
+        else [response]
+    )
+    if outcomes != [response] and len(outcomes) != 2:
+        raise SmoothError("cbind() takes two columns: the successes and the failures.")
+    first, *failures = (_data_code(side, names) for side in outcomes)
+    return Parsed(
+        names,
+        first,
+        linear,
+        calls,
+        dot,
+        tuple(offsets.values()),
+        next(iter(failures), None),
+        as_in_r,
+    )
+
+
+def check_names(parsed: Parsed, context: Mapping[str, Any]) -> None:
+    """Every name must be a column, a function or one of the caller's variables."""
+    names = parsed.names
+    for column in parsed.columns(parsed.codes):
+        check_choice("column", column, names.available)
+    for code in parsed.codes:
+        tree = _tree(code)
+        called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+        for node, name in _outermost_names(tree):
+            root = name.partition(".")[0]
+            function = id(node) in called
+            built_in = function and (hasattr(builtins, root) or root in dialect.FUNCTIONS)
+            known = root in context or root in TRANSFORMS or built_in
+            if function and not known and root in dialect.TERMS:
+                raise SmoothError(f"There is no {root}() here. Write {dialect.TERMS[root]}.")
+            if function and root == "offset" and not known:
+                raise SmoothError("offset() must stand by itself, as in y ~ x + offset(log(n)).")
+            if function and not (known or names.column(root)):
+                raise unknown("term or function", name, [*OPTIONS, *TRANSFORMS, *dialect.FUNCTIONS])
+            if not (names.column(root) or (known and node is not tree)):
+                raise unknown("column", name, names.available)
+
+
+def _formula(hidden: str, text: str, dot: list[str]) -> Any:
+    try:
+        return Formula.from_spec(hidden, context={"__formulaic_variables_available__": dot})
+    except (FormulaicError, SyntaxError) as error:
+        reason = error.msg if isinstance(error, SyntaxError) else str(error).splitlines()[0]
+        raise SmoothError(f"Cannot read the formula {text!r}: {reason}") from None
+
+
+def _call(term: FormulaicTerm, names: Names) -> Call | None:
+    trees = [_tree(factor.expr) for factor in term.factors]
+    smooth = [node for tree in trees for node in ast.walk(tree) if _is_smooth(node)]
+    if not smooth:
+        return None
+    call, label = trees[0], ":".join(names.show(factor.expr) for factor in term.factors)
+    if len(trees) > 1:
+        raise SmoothError(
+            f"A smooth term cannot be part of the interaction {label}. Write s(x, by=z) for a "
+            "curve that varies with z, or lla(x, z) for a surface."
+        )
+    if _name(call) == "re":
+        return _random(call, label, names)
+    if smooth != [call]:
+        raise SmoothError(
+            f"A smooth term cannot stand inside another expression, as in {label}. Transform its "
+            "argument, as in s(np.log(x)), or give a family with a link."
+        )
+    assert isinstance(call, ast.Call) and isinstance(call.func, ast.Name)
+    kind, options = call.func.id, {str(keyword.arg): keyword.value for keyword in call.keywords}
+    for option in options:
+        if option in dialect.OPTIONS:
+            raise SmoothError(f"{kind}() has no option {option}=. {dialect.OPTIONS[option]}.")
+        check_choice(f"option of {kind}()", option, OPTIONS[kind])
+    if not call.args or any(isinstance(arg, ast.Constant | ast.Starred) for arg in call.args):
+        raise SmoothError(f"{label} needs unquoted columns as its arguments, and options by name.")
+    if kind == "s" and len(call.args) > 1:
+        raise SmoothError(f"{label}: s() takes one covariate. Write lla(...) for several.")
+    limits.COVARIATES.check(len(call.args), f"{kind}()")
+    by = options.pop("by", None)
+    if isinstance(by, ast.Constant):
+        by = ast.Name(names.alias(str(by.value))) if by.value is not None else None
+    if isinstance(by, ast.Call) and ast.unparse(by.func) == "C":
+        by.args, by.keywords = by.args[:1], []
+    arguments = tuple(_data_code(argument, names) for argument in call.args)
+    codes = {name: ast.unparse(value) for name, value in options.items()}
+    return Call(ast.unparse(call), kind, arguments, _data_code(by, names) if by else None, codes)
+
+
+def _random(call: Any, label: str, names: Names) -> Call:
+    arguments = list(call.args)
+    curved = len(arguments) == 2 and _name(arguments[1]) == "s"
+    if curved and len(arguments[1].args) == 1 and not arguments[1].keywords:
+        arguments[1] = arguments[1].args[0]
+    slope = arguments[-1]  # lme4's `0 + x` and `x + z` would pass for arithmetic
+    if len(arguments) == 2 and (
+        isinstance(getattr(slope, "op", None), ast.Add | ast.Sub) or _name(slope) == "C"
+    ):
+        raise SmoothError(
+            f"In {label}, the slope must be one numeric column, and comes with an intercept. Write "
+            "arithmetic in I(), and an effect for each level of f as re(g:f)."
+        )
+    odd = any(
+        isinstance(a, ast.Constant | ast.Starred) or any(map(_is_smooth, ast.walk(a)))
+        for a in arguments
+    )
+    if call.keywords or odd or len(arguments) not in (1, 2):
+        raise SmoothError(
+            f"Cannot read {label}. Write re(g) for an intercept in each group, re(g, x) to add one "
+            "slope, or re(g, s(x)) to add a curve."
+        )
+    for node in ast.walk(arguments[0]) if _name(arguments[0]) is None else ():
+        if isinstance(node, ast.Name) and node.id.startswith("_v"):
+            node.id = kept(node.id)
+    return Call(
+        ast.unparse(call), "re", tuple(_data_code(a, names) for a in arguments), None, {}, curved
+    )
+
+
+def _offset(term: FormulaicTerm, names: Names) -> str | None:
+    tree: Any = _tree(term.factors[0].expr)
+    alone = len(term.factors) == 1 and _name(tree) == "offset" and len(tree.args) == 1
+    return _data_code(tree.args[0], names) if alone else None
+
+
+def _name(node: ast.AST) -> str | None:
+    """Of the function that a node calls."""
+    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
+
+
+def _linear(term: FormulaicTerm) -> FormulaicTerm:
+    def recoded(factor: Factor) -> Factor:
+        if factor.eval_method is not Factor.EvalMethod.PYTHON:
+            return factor
+        return Factor(ast.unparse(_keep_types(_tree(factor.expr))), eval_method="python")
+
+    return FormulaicTerm([recoded(factor) for factor in term.factors])
+
+
+def _data_code(tree: ast.expr, names: Names) -> str:
+    if any(_is_smooth(node) for node in ast.walk(tree)):
+        raise SmoothError(f"The smooth term in {names.show(ast.unparse(tree))} belongs right of ~.")
+    return ast.unparse(_keep_types(tree))
+
+
+def _keep_types(tree: ast.expr) -> ast.expr:
+    """Columns stay integers, truth values or dates where the code around them needs that."""
+    for node in ast.walk(tree):
+        inner: list[ast.expr] = []
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "C":
+            inner = node.args[:1]
+        elif isinstance(node, ast.BinOp) and isinstance(
+            node.op, ast.BitAnd | ast.BitOr | ast.BitXor
+        ):
+            inner = [node.left, node.right]
+        elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Invert):
+            inner = [node.operand]
+        elif isinstance(node, ast.Attribute) and node.attr == "dt":
+            inner = [node.value]
+        for child in inner:
+            if isinstance(child, ast.Name) and child.id.startswith("_v"):
+                child.id = kept(child.id)
+    return tree
+
+
+def _is_smooth(node: ast.AST) -> bool:
+    return _name(node) in OPTIONS
+
+
+def _outermost_names(node: ast.AST) -> Iterator[tuple[ast.AST, str]]:
+    """Names and dotted names."""
+    root = node
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    if isinstance(root, ast.Name):
+        yield node, ast.unparse(node)
+    else:
+        for child in ast.iter_child_nodes(node):
+            yield from _outermost_names(child)
+
+
+def _tree(code: str) -> ast.expr:
+    try:
+        return ast.parse(code, mode="eval").body
+    except SyntaxError:
+        raise SmoothError(
+            f"Cannot read {code!r} in the formula. Put odd names in backticks."
+        ) from None

@@ -1,0 +1,1 @@
+"""Effects of covariates: curves, surfaces, slopes and averages, with their errors."""

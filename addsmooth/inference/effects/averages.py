@@ -1,0 +1,77 @@
+"""Predictions with some columns set to given values, averaged over the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from addsmooth.data.design import Design
+from addsmooth.data.response import Response
+from addsmooth.inference.effects.functionals import Effects
+from addsmooth.projection.points import Array, Points, grouping
+from addsmooth.terms import Term
+
+READINGS = 200_000  # rows times settings: up to here an average takes in every row
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Values, and their gradients in the coefficients as columns, from which errors follow."""
+
+    values: Array
+    rows: Array
+
+    def __sub__(self, other: Estimates) -> Estimates:
+        return Estimates(self.values - other.values, self.rows - other.rows)
+
+    def __getitem__(self, which: slice | Array | list[int]) -> Estimates:
+        return Estimates(self.values[which], self.rows[:, which])
+
+    def scaled(self, factors: Array) -> Estimates:
+        return Estimates(self.values * factors, self.rows * factors)
+
+    def averaged(self, shares: Array) -> Estimates:
+        return Estimates(np.atleast_1d(self.values @ shares), self.rows @ shares[:, None])
+
+
+@dataclass(frozen=True, eq=False)
+class Averages:
+    design: Design
+    response: Response
+    effects: Effects
+
+    def linear(self, rows: Array) -> Estimates:
+        return Estimates(self.effects.estimate(rows), rows)
+
+    def at(self, settings: Mapping[str, pd.Series], which: str, terms: Sequence[Term]) -> Estimates:
+        """One for each position in the settings: of the mean, or of some terms' sum.
+
+        On the mean's scale each row keeps its own group effects, which count as known. So errors
+        are those for the population of groups, and not for the groups at hand.
+        """
+        design, fit, count = self.design, self.effects.fit, len(next(iter(settings.values())))
+        others, shares = self.effects.background(READINGS // count)
+        if which != "mean" and all(set(design.sources(term)) <= set(settings) for term in terms):
+            others, shares = others[:1], np.ones(1)
+        group, rows = np.repeat(np.arange(count), len(others)), np.tile(others, count)
+        columns = {name: design.columns[name].iloc[rows] for name in design.predictors}
+        columns |= {name: values.iloc[group] for name, values in settings.items()}
+        points = design.encode(
+            {name: new.reset_index(drop=True) for name, new in columns.items()}, len(group)
+        )
+        shares = np.tile(shares, count)
+        if which != "mean":
+            own = points.only(*(term.label for term in terms))
+            return self.linear(fit.smoother.read_transposed(grouping(group, shares, count), own))
+        predictor = fit.read(points) + fit.shift + self.response.offset[rows]
+        weights = grouping(group, shares * fit.family.mean_slopes(predictor)[0], count)
+        gradients = fit.smoother.read_transposed(weights, self.fixed(points))
+        return Estimates(np.bincount(group, shares * fit.family.mean(predictor), count), gradients)
+
+    def fixed(self, points: Points) -> Points:
+        """Without the random effects."""
+        random = {term.label for term in self.design.terms if term.random}
+        return points.only(*(label for label in points.terms if label not in random))

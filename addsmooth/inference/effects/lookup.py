@@ -1,0 +1,110 @@
+"""Which effect a user's name means."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from addsmooth.data.design import Design
+from addsmooth.errors import SmoothError, unknown
+from addsmooth.terms import INTERCEPT, LinearTerm, Term
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One covariate of a smooth term, a linear term of one factor, or a column `through` terms."""
+
+    term: Term
+    covariate: int = 0
+    through: tuple[Term, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.term.label if self.term.linear else self.term.covariates[self.covariate]
+
+    @property
+    def levels(self) -> list[int | None]:
+        return list(range(len(self.term.levels))) if self.term.levels else [None]
+
+
+def smooth_effects(design: Design) -> list[Effect]:
+    smooth = [term for term in design.terms if term.smooth]
+    return [Effect(term, j) for term in smooth for j in range(len(term.covariates))]
+
+
+def linear_effects(design: Design) -> list[Effect]:
+    linear = [term for term in design.terms if term.linear and term.label != INTERCEPT]
+    return [Effect(term) for term in linear if design.is_main_effect(term)]
+
+
+def find_effects(design: Design, name: str | int) -> list[Effect]:
+    """By position, covariate, term label (with or without its options), or source column."""
+    effects = smooth_effects(design) + linear_effects(design)
+    if isinstance(name, int | np.integer):
+        if not -len(effects) <= name < len(effects):
+            raise SmoothError(
+                f"There is no effect at position {name}: the model has {len(effects)}."
+            )
+        return [effects[name]]
+
+    def bare(text: str) -> str:
+        return str(text).replace(" ", "").replace("`", "")
+
+    for names_of in (
+        lambda e: [e.name],
+        lambda e: [bare(e.name), bare(e.term.label)],
+        lambda e: [bare(f"{e.term.kind}({','.join(e.term.covariates)})")],
+        lambda e: design.columns_of(e.name),
+    ):
+        if found := [e for e in effects if name in names_of(e) or bare(name) in names_of(e)]:
+            return found
+    if any(t.random and name in (t.label, *design.sources(t)) for t in design.terms):
+        raise SmoothError(f"{name} enters only as a random effect. See random_effects.")
+    raise unknown(
+        "covariate or term", name, [e.name for e in effects] + [e.term.label for e in effects]
+    )
+
+
+def find_effect(design: Design, name: str | int) -> Effect:
+    found = find_effects(design, name)
+    plain = [effect for effect in found if not effect.term.by] or found
+    if len(plain) > 1:
+        choices = [
+            e.name if e.name != plain[0].name or len({p.term for p in plain}) == 1 else e.term.label
+            for e in plain
+        ]
+        raise SmoothError(f"{name!r} has several effects. Name one of: {', '.join(choices)}.")
+    return plain[0]
+
+
+def column_effect(design: Design, name: str | int) -> Effect | None:
+    """The effect of a column that enters transformed, or through several terms.
+
+    A smooth with `by` is a set of curves, and not one effect of its covariate.
+    """
+    terms = [term for term in design.terms_using(name) if not term.random]
+    if not terms or any(term.by and name in term.covariates for term in terms):
+        return None
+    first, name = terms[0], str(name)
+    factor = design.is_main_effect(first) and design.is_discrete(name)
+    uses = [covariate for covariate in first.covariates if name in design.columns_of(covariate)]
+    if len(terms) == 1 and (factor or uses == [name]):
+        return None
+    return through_column(design, name)
+
+
+def through_column(design: Design, name: str) -> Effect:
+    """Random effects are no part of a column's effect."""
+    terms = tuple(term for term in design.terms_using(name) if not term.random)
+    return Effect(LinearTerm(name, "linear", (name,)), through=terms)
+
+
+def shown_effect(design: Design, effect: Effect) -> Effect:
+    """A factor inside a smooth term is followed as a column."""
+    inner = effect.term.smooth and effect.term.levels_of(effect.covariate)
+    return through_column(design, design.columns_of(effect.name)[0]) if inner else effect
+
+
+def effect_named(design: Design, name: str | int) -> Effect:
+    return column_effect(design, name) or shown_effect(design, find_effect(design, name))

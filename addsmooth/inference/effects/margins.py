@@ -1,0 +1,188 @@
+"""Marginal effects: a slope for each number of the formula, and a contrast for each level."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from addsmooth.data import table
+from addsmooth.errors import SmoothError, check_choice
+from addsmooth.inference.analysis import Analysis
+from addsmooth.inference.effects import slopes
+from addsmooth.inference.effects.averages import Estimates
+from addsmooth.inference.prediction import NewRows
+from addsmooth.inference.uncertainty import critical_value, two_sided
+from addsmooth.projection.points import Array, Points
+
+AVERAGED_ROWS = 20_000  # beyond so many, an even sample with the same moments stands for them
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MarginalEffects:
+    """Effects on the mean, with the names of statsmodels' marginal effects."""
+
+    names: list[str]
+    margeff: Array
+    margeff_cov: Array
+    df: float
+
+    @classmethod
+    def of(cls, analysis: Analysis, at: NewRows | str) -> MarginalEffects:
+        """With a link, the standard errors come from the delta method."""
+        found = dict(_Margins.of(analysis, at).effects())
+        if not found:
+            raise SmoothError("The model has no covariate.")
+        covariance = analysis.uncertainty.covariance(
+            np.hstack([own.rows for own in found.values()])
+        )
+        return cls(
+            list(found),
+            np.concatenate([own.values for own in found.values()]),
+            covariance,
+            analysis.curve_df,
+        )
+
+    @property
+    def margeff_se(self) -> Array:
+        return np.sqrt(np.maximum(np.diag(self.margeff_cov), 0))
+
+    @property
+    def tvalues(self) -> Array:
+        return two_sided(self.margeff, self.margeff_se, self.df)[0]
+
+    @property
+    def pvalues(self) -> Array:
+        return two_sided(self.margeff, self.margeff_se, self.df)[1]
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        return self.margeff[:, None] + critical_value(alpha, self.df) * np.outer(
+            self.margeff_se, [-1, 1]
+        )
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        columns = ["dy/dx", "Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Conf. Int. Hi."]
+        values = [self.margeff, self.margeff_se, self.tvalues, self.pvalues, self.conf_int(alpha)]
+        return pd.DataFrame(np.column_stack(values), self.names, columns)
+
+    summary = summary_frame
+
+    def __repr__(self) -> str:
+        return self.summary_frame().to_string()
+
+
+@dataclass(frozen=True, eq=False)
+class _Margins:
+    """Over `rows` with `shares`. If `pooled`, they make one row: their mean on the link's scale."""
+
+    analysis: Analysis
+    rows: NewRows
+    shares: Array
+    pooled: bool = False
+
+    @classmethod
+    def of(cls, analysis: Analysis, at: NewRows | str) -> _Margins:
+        if not isinstance(at, str):
+            if not len(at.points):
+                raise SmoothError("`at` has no complete row.")
+            return cls(analysis, at, np.full(len(at.points), 1 / len(at.points)))
+        check_choice("value of at", at, ("overall", "mean", "median"))
+        design, response = analysis.needing_rows("get_margeff").design, analysis.response
+        chosen, shares = np.arange(design.rows), response.weights / response.weights.sum()
+        if analysis.effects.cheap and not analysis.fit.problem.parametric:
+            chosen, shares = analysis.effects.background(AVERAGED_ROWS)
+        if at == "median":
+            chosen, shares = chosen[:1], np.ones(1)
+        columns = {
+            name: design.columns[name].iloc[chosen].reset_index(drop=True)
+            for name in design.predictors
+        }
+        offset = (
+            response.offset[chosen] if at != "median" else np.median(response.offset, keepdims=True)
+        )
+        if at != "overall":
+            held = design.held_at(at) | (_median_levels(analysis) if at == "median" else {})
+            columns |= {name: _repeated(value, columns[name]) for name, value in held.items()}
+        whole = at == "overall" and len(chosen) == design.rows
+        points = design.points.take(chosen) if whole else design.encode(columns, len(chosen))
+        rows = NewRows(
+            pd.RangeIndex(len(chosen)), np.ones(len(chosen), bool), columns, points, offset
+        )
+        return cls(analysis, rows, shares, pooled=at == "mean")
+
+    def effects(self) -> Iterator[tuple[str, Estimates]]:
+        """Smooth arguments as written, and then the other columns. Groups have none."""
+        design = self.analysis.design
+        fixed = [term for term in design.terms if not (term.random or term.coded)]
+        columns = [name for term in fixed for name in design.sources(term)]
+        for name in dict.fromkeys([*slopes.smooth_arguments(design), *columns]):
+            if name not in design.columns or design.is_numeric(name):
+                yield name, self._slope(name)
+                continue
+            label = next((t.label for t in fixed if t.linear and design.sources(t) == [name]), name)
+            if design.is_discrete(name) or design.columns[name].dtype == bool:
+                first, *others = design.columns[name].drop_duplicates().sort_values()
+                base = self._mean(name, first)
+                plain = label in (name, f"C({name})") and design.is_discrete(name)
+                for level in others:
+                    yield (
+                        f"{label if plain else name}[T.{level}]"
+                        if design.is_discrete(name)
+                        else name,
+                        self._mean(name, level) - base,
+                    )
+
+    def _mean(self, name: str, level: Any) -> Estimates:
+        columns = {**self.rows.columns, name: _repeated(level, self.rows.columns[name])}
+        points = self.analysis.design.encode(columns, len(self.shares))
+        predictor, family = self._predictor(points), self.analysis.fit.family
+        value = self.shares @ family.mean(predictor)
+        return Estimates(
+            np.array([value]), self._gradient(family.mean_slopes(predictor)[0], points)
+        )
+
+    def _slope(self, name: str) -> Estimates:
+        fit = self.analysis.fit
+        parts = slopes.stencil(fit, self.analysis.design, self.rows, name)
+        slope, (first, second) = (
+            slopes.slope(fit, parts, len(self.shares)),
+            fit.family.mean_slopes(self._predictor(self.rows.points)),
+        )
+        gradient = sum(
+            (self._gradient(first * factor, at) for factor, at in parts),
+            np.zeros((fit.smoother.size, 1)),
+        )
+        if second.any():
+            gradient += self._gradient(
+                second * (self.shares @ slope if self.pooled else slope), self.rows.points
+            )
+        return Estimates(np.array([self.shares @ (first * slope)]), gradient)
+
+    def _predictor(self, points: Points) -> Array:
+        values = self.analysis.predictor(replace(self.rows, points=points))
+        return np.full(len(values), self.shares @ values) if self.pooled else values
+
+    def _gradient(self, factors: Array, points: Points) -> Array:
+        smoother, fixed = self.analysis.fit.smoother, self.analysis.averages.fixed(points)
+        return (
+            smoother.read_transposed((self.shares * factors)[:, None], fixed)
+            if fixed.terms
+            else np.zeros((smoother.size, 1))
+        )
+
+
+def _median_levels(analysis: Analysis) -> dict[str, Any]:
+    """As the medians of dummies: the level that most rows have, or else the first."""
+    design, found = analysis.design, {}
+    for name in set(design.predictors) - set(design.held_at("median")):
+        shares = design.columns[name].value_counts(normalize=True).sort_index()
+        found[name] = shares.idxmax() if shares.max() > 0.5 else shares.index[0]
+    return found
+
+
+def _repeated(value: Any, like: pd.Series) -> pd.Series:
+    fits = not isinstance(value, float) if table.is_factor(like) else like.dtype == bool
+    return pd.Series(value, like.index, like.dtype if fits else None)

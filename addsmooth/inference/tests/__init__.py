@@ -1,0 +1,1 @@
+"""Tests of smooth terms: their null models, and the wild bootstrap that judges them."""

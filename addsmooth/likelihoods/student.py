@@ -1,0 +1,61 @@
+"""Student's t, for errors with heavy tails (Lange, Little and Taylor 1989)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from addsmooth.likelihoods.likelihood import Family
+from addsmooth.projection.points import Array
+
+
+@dataclass(frozen=True)
+class Student(Family):
+    """The shape is the log of the df, and the log of the errors' scale σ in a `unit`."""
+
+    unit: float = 1.0
+
+    name = "Student t"
+    known_scale = True
+    shape_bounds = ((0.0, 6.0), (-20.0, 20.0))
+
+    @property
+    def df(self) -> float:
+        return float(np.exp(self.shape[0]))
+
+    @property
+    def sigma(self) -> float:
+        return float(self.unit * np.exp(self.shape[1]))
+
+    @property
+    def params(self) -> dict[str, float]:
+        return {"df": self.df, "sigma": self.sigma}
+
+    def started(self, y: Array, weights: Array) -> Self:
+        sizes = np.abs(y - np.median(y))
+        return type(self)(self.link, (1.5, 0.0), True, float(np.median(sizes) or sizes.mean() or 1))
+
+    def centre(self, y: Array, weights: Array) -> float:
+        return float(np.median(y))
+
+    def variance(self, mean: Array) -> Array:
+        """With 2 df or fewer there is none, and σ² stands in."""
+        return np.full(len(mean), self.sigma**2 * (self.df / (self.df - 2) if self.df > 2 else 1))
+
+    def scoring(self, y: Array, mean: Array) -> tuple[Array, Array]:
+        step = (self.df + 3) * (y - mean) / (self.df + np.square((y - mean) / self.sigma))
+        return step, np.full(len(y), (self.df + 1) / (self.df + 3) / self.sigma**2)
+
+    def deviances(self, y: Array, mean: Array) -> Array:
+        return np.asarray((self.df + 1) * np.log1p(np.square((y - mean) / self.sigma) / self.df))
+
+    def loglikes(self, y: Array, mean: Array, weights: Array, scale: float) -> Array:
+        height = -special.betaln(self.df / 2, 0.5) - np.log(self.df) / 2 - np.log(self.sigma)
+        return np.asarray(weights * (height - self.deviances(y, mean) / 2))
+
+    def levels(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
+        level = special.stdtr(self.df, (y - mean) / self.sigma)
+        return level, level
