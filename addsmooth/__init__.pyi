@@ -11,7 +11,9 @@ from .errors import LimitError as LimitError
 from .errors import SeparationWarning as SeparationWarning
 from .errors import SmoothError as SmoothError
 from .errors import SmoothWarning as SmoothWarning
+from .likelihoods.likelihood import Likelihood as Likelihood
 from .model import SmoothModel as SmoothModel
 from .model import load as load
 from .model import smooth as smooth
 from .results import SmoothResults as SmoothResults
+from .search.budget import Budget as Budget

@@ -77,7 +77,7 @@ def anova(smaller: SmoothResults, larger: SmoothResults, *, seed: int | None = 0
     linear = all(term.linear for term in (*small.design.terms, *large.design.terms))
     if linear and not _spans(larger, smaller):
         raise SmoothError("The models are not nested: the second cannot make the first one's fit.")
-    if linear and larger.use_t and not (larger.rho or large.noise):
+    if linear and larger.use_t and not (larger.rho or large.sides):
         rank = round(smaller.df_resid - larger.df_resid)
         if rank < 1:
             raise SmoothError("The second model must have more coefficients than the first.")

@@ -21,6 +21,7 @@ from addsmooth.inference.robust import CovarianceChoice
 from addsmooth.projection.points import Array
 from addsmooth.results import SmoothResults
 from addsmooth.runtime import progress_bar, single_threaded_blas
+from addsmooth.search.budget import Budget
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +46,7 @@ class SmoothModel:
         quantile: float | None = None,
         variance: str = "auto",
         serial: Any = "auto",
+        predictors: Mapping[str, str] | None = None,
         missing: str = "drop",
         context: int | Mapping[str, Any] = 0,
     ) -> SmoothModel:
@@ -58,7 +60,7 @@ class SmoothModel:
         weights : column name or array, optional
             Precision weights; 0 drops a row. For the binomial they count trials, and for counts
             they repeat rows.
-        family : name or statsmodels family, optional
+        family : name, statsmodels family or `Likelihood`, optional
             A name estimates the family's own parameter, and an instance fixes it.
         offset : column name or array, optional
             Added to the linear predictor.
@@ -68,6 +70,8 @@ class SmoothModel:
             The model of the noise's size, such as ``"~ s(age)"``.
         serial : "auto", False, a column name, or (time, unit)
             AR(1) errors in that time.
+        predictors : dict, optional
+            For a `Likelihood` with several predictors, the formulas of the further ones by name.
         missing : {"drop", "raise"}
         context : int or mapping
             Where the formula finds functions and variables: so many frames above the caller.
@@ -88,11 +92,13 @@ class SmoothModel:
             "variance": variance,
             "serial": serial,
         }
-        request = Request.of(formula, frame, callers_scope(context), family, quantile, **given)
+        request = Request.of(
+            formula, frame, callers_scope(context), family, quantile, predictors, **given
+        )
         if partitioned:
-            from addsmooth import partitions  # Dask is an optional extra
+            from addsmooth.partitions.fit import check_request  # Dask is an optional extra
 
-            partitions.check_request(request)
+            check_request(request)
             return cls(request, partitioned=data)
         columns, w, shift, keep = request.rows(frame)
         if not keep.any():
@@ -113,6 +119,7 @@ class SmoothModel:
         cov_type: str = "nonrobust",
         cov_kwds: Mapping[str, Any] | None = None,
         method_kwds: Mapping[str, Any] | None = None,
+        budget: Budget | None = None,
         progress: bool | None = None,
     ) -> SmoothResults:
         """Select what the formula leaves open, and fit.
@@ -135,13 +142,17 @@ class SmoothModel:
         method_kwds : dict, optional
             ``{"nuisance_degree": 0}`` for marginal integration; ``{"dirac": True}`` for
             Hengartner and Sperlich's estimator.
+        budget : Budget, optional
+            How many rows the steps that work on samples look at. It changes the cost alone.
         progress : bool, optional
             By default a bar shows on long fits in a terminal or notebook.
         """
-        options = Options(method, classic, oracle_step, criterion, dict(method_kwds or {}))
+        options = Options(
+            method, classic, oracle_step, criterion, dict(method_kwds or {}), budget or Budget()
+        )
         keywords = CovarianceChoice.checked_keywords(cov_type, cov_kwds)
         if self.partitioned is not None:
-            from addsmooth.partitions import analyse_partitions
+            from addsmooth.partitions.fit import analyse_partitions
 
             with progress_bar(progress, "passes"):
                 analysis = analyse_partitions(

@@ -56,9 +56,9 @@ class SmoothResults(FitStatistics):
         >>> asm.smooth("y ~ s(x)", line).fit().predict({"x": [2.5, None]}).round(6).tolist()
         [5.0, nan]
         """
-        check_choice("value of which", which, ("mean", "linear", "sd"))
+        check_choice("value of which", which, self._predicted)
         if table.is_partitioned(new):
-            from addsmooth.partitions import lazy_predictions
+            from addsmooth.partitions.predictions import lazy_predictions
 
             return lazy_predictions(self.analysis, new, offset, which, random)  # type: ignore[no-any-return]
         return self._predictions.values(new, offset, which, random)
@@ -77,7 +77,7 @@ class SmoothResults(FitStatistics):
         `weights` are those of the new observations, for their intervals. By default they come
         from the column that weighted the fit, if `new` has it, and otherwise are the mean weight.
         """
-        check_choice("value of which", which, ("mean", "linear", "sd"))
+        check_choice("value of which", which, self._predicted)
         return self._predictions.with_intervals(new, offset, weights, which, random)
 
     def predict_terms(self, new: Any = None, *, offset: Any = None) -> pd.DataFrame:
@@ -398,6 +398,10 @@ class SmoothResults(FitStatistics):
     def __repr__(self) -> str:
         edf = self.hat_matrix_trace
         return f"<SmoothResults {self.model.formula!r}: {self.nobs} rows, edf {edf:.2f}>"
+
+    @property
+    def _predicted(self) -> tuple[str, ...]:
+        return "mean", "linear", "sd", *self.analysis.fit.family.predictors[1:]
 
     @cached_property
     def _predictions(self) -> Predictions:

@@ -13,8 +13,6 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import addsmooth as asm
-from addsmooth import partitions
-from addsmooth.search import stages as search
 from tests.cases import surface
 
 MODELS = {
@@ -58,22 +56,20 @@ def assert_agree(found, expected, new, within=0.25):
 
 @pytest.mark.parametrize(("count", "sample"), [(1, 200_000), (7, 200_000), (7, 5000)])
 @pytest.mark.parametrize("name", MODELS)
-def test_partitions_give_the_fit_in_memory(table, name, count, sample, monkeypatch):
-    monkeypatch.setattr(partitions, "SAMPLE_ROWS", sample)
-    monkeypatch.setattr(search, "NOISE_ROWS", min(sample, search.NOISE_ROWS))  # as at full scale
+def test_partitions_give_the_fit_in_memory(table, name, count, sample):
     formula, model, options = MODELS[name]
     found, expected = (
-        asm.smooth(formula, own, **model).fit(**options)
+        asm.smooth(formula, own, **model).fit(**options, budget=asm.Budget(partition_rows=sample))
         for own in (dd.from_pandas(table, count), table)
     )
     assert_agree(found, expected, table.dropna()[::50])
 
 
-def test_results_are_lazy_and_every_report_works(table, tmp_path, monkeypatch):
-    monkeypatch.setattr(partitions, "SAMPLE_ROWS", 5000)
+def test_results_are_lazy_and_every_report_works(table, tmp_path):
     data = dd.from_pandas(table, 6)
     data = data[(data.g != "b") | (data.x1 > 0.95)].assign(unused="text")  # one partition is empty
-    result, rows = asm.smooth("y ~ lla(x1, x2) + g", data).fit(), data.compute()
+    result = asm.smooth("y ~ lla(x1, x2) + g", data).fit(budget=asm.Budget(partition_rows=5000))
+    rows = data.compute()
     assert result.analysis.design.rows < 5100 and result.nobs == len(rows.dropna())
     lazy = result.predict(data), result.fittedvalues, result.resid
     assert all(map(dask.is_dask_collection, lazy))
@@ -136,12 +132,13 @@ def test_what_needs_all_rows_is_refused_before_any_pass(table, terms, model, opt
         ({"x1": np.nan}, {"missing": "raise"}, "missing in x1"),
     ],
 )
-def test_one_bad_row_gets_what_it_gets_in_memory(table, change, model, message, monkeypatch):
-    monkeypatch.setattr(partitions, "SAMPLE_ROWS", 500)
+def test_one_bad_row_gets_what_it_gets_in_memory(table, change, model, message):
     bad = table.copy()
     bad.loc[12_345, list(change)] = list(change.values())
     with pytest.raises(asm.SmoothError, match=message):
-        asm.smooth("count ~ s(x1)", dd.from_pandas(bad, 4), **model).fit()
+        asm.smooth("count ~ s(x1)", dd.from_pandas(bad, 4), **model).fit(
+            budget=asm.Budget(partition_rows=500)
+        )
 
 
 def exit_once(part, folder):

@@ -100,6 +100,9 @@ def test_files_of_each_released_format_open(file):
     if "new" in expected:
         assert_allclose(quietly(result.predict, expected["new"]), expected["predicted"], atol=1e-7)
         assert result.params.to_dict() == pytest.approx(expected["params"], abs=1e-7)
+        if "se" in expected:
+            errors = quietly(result.get_prediction, expected["new"]).se_mean
+            assert_allclose(errors, expected["se"], rtol=1e-6)
     else:
         assert_allclose(result.fittedvalues.head(), expected["fitted"], rtol=1e-7)
         assert_allclose(result.bse, expected["bse"], rtol=1e-6)

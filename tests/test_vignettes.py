@@ -7,9 +7,9 @@ import pytest
 
 from vignettes.render import SCRIPTS, render
 
-# The first number after each text, as mgcv has it, and how far ours may be from that.
+# The first number after each text, as mgcv or lme4 has it, and how far ours may be from that.
 MGCV = {
-    "ticks": {"C(year)[T.96]": (1.120, 0.03), "alpha:": (0.305, 0.03)},
+    "ticks": {"C(year)[T.96]": (1.163, 0.01), "alpha:": (0.303, 0.01)},
     "growth": {"20.0": (0.545, 0.04)},
     "births": {"[T.Saturday]": (-0.199, 0.002), "[T.Sunday]": (-0.243, 0.002)},
     "houses": {"[T.Residential]": (0.205, 0.025)},

@@ -31,8 +31,8 @@ surface.plot_surface("Wind", "Temp")
 surface.plot_additivity("Wind", "Temp")
 
 # %% [markdown]
-# The noise grows with the level, and the fit has weighed the rows by it. A Gamma family, with its
-# log link, is another way to allow for that.
+# The noise grows with the level, and the fit's intervals allow for that. A Gamma family, with its
+# log link, is another way to do so.
 
 # %%
 surface.plot_diagnostics()

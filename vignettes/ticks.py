@@ -13,13 +13,15 @@ result = asm.smooth(formula, chicks, family="negativebinomial").fit()
 print(result.summary())
 
 # %% [markdown]
-# | | mgcv 1.9-4, `family=nb` with `bs="re"` |
-# |---|--:|
-# | 1996 | 1.120 ± 0.232 |
-# | 1997 | -0.945 ± 0.256 |
-# | alpha | 0.305 |
-# | sd of locations, of broods | 0.629, 0.706 |
-# | edf of height | 1.00 |
+# | | mgcv 1.9-4, `family=nb` with `bs="re"` | lme4's `glmer.nb`, linear in height |
+# |---|--:|--:|
+# | 1996 | 1.120 ± 0.232 | 1.163 |
+# | 1997 | -0.945 ± 0.256 | -0.980 |
+# | alpha | 0.305 | 0.303 |
+# | sd of locations, of broods | 0.629, 0.706 | 0.578, 0.708 |
+# | edf of height | 1.00 | |
+#
+# mgcv's coefficients are those at the groups' modes, which shrinks them a little.
 #
 # On the response's scale, the effect is a mean count.
 

@@ -101,7 +101,7 @@ def _check_smooth(term: Term, x: Array) -> None:
             )
     if term.bounds and not term.bounds[0] <= x[:, 0].min() <= x[:, 0].max() <= term.bounds[1]:
         raise SmoothError(f"The data of {term.label} reach beyond its bounds. Widen them.")
-    if term.by and not term.levels and not x[:, 1].any():
+    if term.by and not term.levels and not x[:, -1].any():
         raise SmoothError(
             f"{term.by} is zero in every row, so {term.label} has no effect. Remove it."
         )

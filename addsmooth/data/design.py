@@ -29,7 +29,7 @@ MANY_LEVELS = 30  # a main effect with more is kept as a column of codes, and no
 class Design:
     """`context` holds the caller's functions and constants, and `options` those of each call.
 
-    With what another design `learned`, `columns` may be empty: they then only show their kinds.
+    With what another design `learned`, nothing is learned again, and `columns` may be empty.
     """
 
     def __init__(
@@ -53,7 +53,7 @@ class Design:
         self.levels: dict[str, pd.Index] = (
             dict(learned["levels"]) if learned else self._learn_levels(scope)
         )
-        self._coded = {term: term.factors[0].expr for term in parsed.linear if self._is_coded(term)}
+        self._coded = {t: t.factors[0].expr for t in parsed.linear if self._is_coded(t, learned)}
         dense = [term for term in parsed.linear if term not in self._coded]
         times = [alias for alias, values in scope.items() if values.dtype.kind in "mM"]
         self._linear = LinearEncoder(
@@ -62,10 +62,12 @@ class Design:
         if learned:
             self.terms: tuple[Term, ...] = tuple(learned["terms"])
             self._whole_column_codes = learned["whole_column_codes"]
-            self.points = Points({term.label: np.zeros((0, term.width)) for term in self.terms})
-            return
         self.points = self.encode(columns, self.rows)
-        self.terms = (*self._linear_terms(), *map(self._called_term, parsed.calls, self.options))
+        if not learned:
+            self.terms = (
+                *self._linear_terms(),
+                *map(self._called_term, parsed.calls, self.options),
+            )
 
     @property
     def learned(self) -> dict[str, Any]:
@@ -84,6 +86,8 @@ class Design:
 
         A random effect whose columns are absent is zero.
         """
+        if not rows:
+            return Points({term.label: np.zeros((0, term.width)) for term in self.terms})
         scope = self.evaluator.scope(columns)
         if moved:
             scope[self.parsed.names.alias(moved[0])] = moved[1]
@@ -299,10 +303,14 @@ class Design:
         )
         return next((own for own in (code, marked) if own in self.levels), None)
 
-    def _is_coded(self, term: FormulaicTerm) -> bool:
-        """A main effect with many levels and plain dummies, whose factor is in no other linear
-        term."""
+    def _is_coded(self, term: FormulaicTerm, learned: Mapping[str, Any] | None) -> bool:
+        """Say whether it is a factor with many plain dummies, which no other linear term has."""
         code = term.factors[0].expr
+        if learned:
+            label = self.evaluator.show(code)
+            return not term.factors[1:] and any(
+                t.coded and t.label == label for t in learned["terms"]
+            )
         if len(term.factors) > 1 or len(self.levels.get(code, ())) <= MANY_LEVELS:
             return False
         tree = ast.parse(code, mode="eval").body

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,11 @@ from addsmooth.data.response import Response
 from addsmooth.data.scope import Scope, captured, outside_columns, term_options
 from addsmooth.errors import SmoothError, check_choice
 from addsmooth.likelihoods.choice import family_for
-from addsmooth.likelihoods.likelihood import Family
-from addsmooth.projection.points import Array
+from addsmooth.likelihoods.likelihood import Likelihood
+from addsmooth.projection.points import Array, Points
+from addsmooth.terms import Term
+
+NOISE = "noise"  # the name of the predictor that a `variance` formula gives
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +34,12 @@ class Request:
     parsed: Parsed
     context: Mapping[str, Any]
     options: list[dict[str, Any]]
-    family: Family
+    family: Likelihood
     weights: Any = None
     offset: Any = None
     missing: str = "drop"
     variance: str = "auto"
-    noise: Request | None = None  # the formula that `variance` gives
+    sides: Mapping[str, Request] = field(default_factory=dict)  # formulas of further predictors
     serial: Any = "auto"
     outside: Mapping[str, Any] = field(default_factory=dict)
 
@@ -47,6 +51,7 @@ class Request:
         scope: Scope,
         family: Any = None,
         quantile: float | None = None,
+        predictors: Mapping[str, str] | None = None,
         **given: Any,
     ) -> Request:
         if not isinstance(formula, str):
@@ -72,20 +77,25 @@ class Request:
             **given,
         )
         request._check()
-        if request.variance in ("auto", "constant"):
-            return request
-        any_column = parsed.columns(parsed.codes)[0]
-        noise = cls.of(f"Q({any_column!r}) {request.variance}", frame, scope)
-        if (
-            noise.parsed.offsets
-            or not noise.parsed.has_intercept
-            or any(c.kind not in ("s", "lla", "ladd") for c in noise.parsed.calls)
-        ):
-            raise SmoothError(
-                f"variance={request.variance!r} must keep its intercept, and hold only linear "
-                "terms, s() and lla()."
-            )
-        return replace(request, noise=noise, outside={**outside, **noise.outside})
+        formulas = dict.fromkeys(chosen.predictors[1:], "~ 1")
+        for name in predictors or {}:
+            check_choice(f"further predictor of the {chosen.name} family", name, formulas)
+        formulas |= predictors or {}
+        if request.variance not in ("auto", "constant"):
+            formulas[NOISE] = request.variance
+        any_column = parsed.columns(parsed.codes)[0] if formulas else ""
+        sides = {
+            n: cls.of(f"Q({any_column!r}) {text}", frame, scope) for n, text in formulas.items()
+        }
+        for name, side in sides.items():
+            kinds = {call.kind for call in side.parsed.calls}
+            if side.parsed.offsets or not side.parsed.has_intercept or kinds - {"s", "lla", "ladd"}:
+                raise SmoothError(
+                    f"{'variance' if name == NOISE else name}={formulas[name]!r} must keep its "
+                    "intercept, and hold only linear terms, s() and lla()."
+                )
+            outside = outside | dict(side.outside)
+        return replace(request, sides=sides, outside=outside)
 
     @property
     def named(self) -> dict[str, str]:
@@ -99,20 +109,15 @@ class Request:
     @property
     def series_columns(self) -> tuple[str, ...]:
         """The time column and perhaps the unit, if `serial` names them."""
-        return (
-            ()
-            if self.serial in ("auto", False, None)
-            else (self.serial,)
-            if isinstance(self.serial, str)
-            else tuple(self.serial)
-        )
+        if self.serial in ("auto", False, None):
+            return ()
+        return (self.serial,) if isinstance(self.serial, str) else tuple(self.serial)
 
     @property
     def used(self) -> list[str]:
-        noise = self.noise.used if self.noise else []
-        return list(
-            dict.fromkeys([*self.parsed.columns(self.parsed.codes), *noise, *self.series_columns])
-        )
+        sides = [name for side in self.sides.values() for name in side.used]
+        own = self.parsed.columns(self.parsed.codes)
+        return list(dict.fromkeys([*own, *sides, *self.series_columns]))
 
     @property
     def possible_factors(self) -> list[str]:
@@ -193,6 +198,8 @@ class Request:
                 "serial must be 'auto', False, the time column's name, or (time, unit), not "
                 f"{self.serial!r}."
             )
+        if self.series_columns and self.family.predictors[1:]:
+            raise SmoothError("serial= is for families with one predictor.")
         if self.series_columns and not self.family.of_mean:
             raise SmoothError("serial= is not for quantiles. Use cov_type='HAC' for their errors.")
         if self.parsed.failures and not (self.family.counts and self.family.bounds[1] == 1):
@@ -208,7 +215,7 @@ class Observations:
     request: Request
     design: Design
     response: Response
-    noise: Design | None
+    sides: Mapping[str, Design]
     weights: Array
     offset: Array
     index: pd.Index
@@ -223,31 +230,43 @@ class Observations:
         offset: Array,
         index: pd.Index,
         dropped: int = 0,
+        learned: Sequence[Mapping[str, Any]] = (),
     ) -> Observations:
-        design = Design(request.parsed, columns, request.context, request.options)
-        own = request.noise
-        noise = Design(own.parsed, columns, own.context, own.options) if own else None
-        return cls(
-            request,
-            design,
-            request.response(design, columns, weights, offset),
-            noise,
-            weights,
-            offset,
-            index,
-            dropped,
+        """Encode the rows, with what the designs learn from them or have `learned` before."""
+        design, *sides = (
+            Design(own.parsed, columns, own.context, own.options, known)
+            for own, known in zip_longest([request, *request.sides.values()], learned)
         )
+        response = Response(weights, weights, offset, request.family)
+        if len(index):
+            response = request.response(design, columns, weights, offset)
+        named = dict(zip(request.sides, sides, strict=True))
+        return cls(request, design, response, named, weights, offset, index, dropped)
 
-    def take(self, rows: Array) -> Observations:
-        """`rows` is a mask."""
+    @property
+    def learned(self) -> list[dict[str, Any]]:
+        return [design.learned for design in (self.design, *self.sides.values())]
+
+    def side_terms(self, name: str) -> list[Term]:
+        """Return a further predictor's terms, under labels that the mean's cannot have."""
+        return [replace(term, label=f"({name}) {term.label}") for term in self.sides[name].terms]
+
+    def side_points(self, name: str, columns: PlainColumns | None = None, rows: int = 0) -> Points:
+        """Return the data of those terms: in the rows of the fit, or in so many new ones."""
+        side = self.sides[name]
+        points = side.points if columns is None else side.encode(columns, rows)
+        return Points({f"({name}) {label}": x for label, x in points.terms.items()})
+
+    def take(self, rows: Array, learned: Sequence[Mapping[str, Any]] = ()) -> Observations:
+        """Keep the rows of a mask."""
         columns, dropped = _subset(self.design.columns, rows), self.dropped + int((~rows).sum())
-        return self.of(
-            self.request, columns, self.weights[rows], self.offset[rows], self.index[rows], dropped
-        )
+        own = self.weights[rows], self.offset[rows], self.index[rows]
+        return self.of(self.request, columns, *own, dropped, learned)
 
     def checked(self, marked: list[str]) -> Observations:
         """`marked` are the columns that came as categoricals."""
-        check_design(self.design, marked, self.response.family.known_scale)
+        for design in (self.design, *self.sides.values()):
+            check_design(design, marked, bool(self.response.family.scale))
         self.response.check(self.design.response_name)
         return self
 

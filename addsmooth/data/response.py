@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from addsmooth.errors import SmoothError
-from addsmooth.likelihoods.likelihood import Family
+from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.likelihoods.quantile import Quantile
 from addsmooth.projection.points import Array
 
@@ -21,11 +21,11 @@ class Response:
     y: Array
     weights: Array
     offset: Array
-    family: Family
+    family: Likelihood
     unit: float = 1.0
 
     @classmethod
-    def of(cls, y: Array, weights: Array, offset: Array, family: Family) -> Response:
+    def of(cls, y: Array, weights: Array, offset: Array, family: Likelihood) -> Response:
         unit = 1.0 if family.counts else float(weights.mean())
         return cls(y, weights / unit, offset, family, unit)
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from addsmooth.likelihoods.likelihood import Family
+from addsmooth.likelihoods.gaussian import Gaussian
 from addsmooth.projection import Points, Smoother, project
 from addsmooth.projection.points import Array
 from addsmooth.published.curves import curve_bandwidths
+from addsmooth.search.finish import search
 from addsmooth.search.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning
 from addsmooth.search.rows import Batch
-from addsmooth.search.stages import Settings, search
+from addsmooth.search.stages import Settings
 from addsmooth.terms import Term
 from addsmooth.terms.curves import curves_of
 from addsmooth.terms.reading import Reading
@@ -41,10 +42,12 @@ class Default(Estimator):
     def tune(self, problem: Problem) -> Tuning:
         terms, sample = self.terms(problem), problem.sample
         batch = Batch(sample.points, problem.y, sample.weights, np.zeros(len(sample)))
-        outcome = search(terms, batch, Family(), Settings(criterion=self.criterion))
+        outcome = search(
+            terms, batch, Gaussian(), Settings(criterion=self.criterion, budget=problem.budget)
+        )
         columns = outcome.selection.columns.scaled(problem.criterion.inflation)
         return self.tuning(
-            terms, replace(outcome.selection, columns=columns), outcome.system.solved.coefficients
+            terms, replace(outcome.selection, columns=columns), outcome.state.predictor.coefficients
         )
 
     @staticmethod

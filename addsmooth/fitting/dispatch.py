@@ -12,7 +12,7 @@ from addsmooth import limits
 from addsmooth.data.checks import check_alone
 from addsmooth.errors import SmoothError, check_choice
 from addsmooth.fitting.default import Default
-from addsmooth.likelihoods.likelihood import Family
+from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.published.classic import LocalAdditive, SmoothBackfit
 from addsmooth.published.full import GloballyPenalised, LocalPolynomial
 from addsmooth.published.joined import Joined
@@ -20,6 +20,7 @@ from addsmooth.published.lecture import Backfit, HengartnerSperlich, MarginalInt
 from addsmooth.published.linear_additive import LinearAdditive
 from addsmooth.published.oracle_step import OracleStep, Splines
 from addsmooth.published.single_index import SingleIndex
+from addsmooth.search.budget import Budget
 from addsmooth.search.criteria import CRITERIA
 from addsmooth.search.problem import Estimator
 from addsmooth.terms import INTERCEPT, WINDOWED, Term
@@ -44,9 +45,12 @@ class Options:
     oracle_step: bool = False
     criterion: str | None = None
     method_kwds: Mapping[str, Any] = field(default_factory=dict)
+    budget: Budget = Budget()
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
+        if not isinstance(self.budget, Budget):
+            raise SmoothError(f"budget must be an addsmooth.Budget, not {self.budget!r}.")
         if self.criterion is not None:
             check_choice("criterion", self.criterion, (*CRITERIA, "reml"))
         for name in ("classic", "oracle_step"):
@@ -100,7 +104,7 @@ def estimator_for(terms: tuple[Term, ...], options: Options, mixed: bool = False
     return Joined(core, options.classic)
 
 
-def may_mix(terms: tuple[Term, ...], options: Options, family: Family, rows: int) -> bool:
+def may_mix(terms: tuple[Term, ...], options: Options, family: Likelihood, rows: int) -> bool:
     """Whether nwa() is free to select a finite λ: (2.12) is a published fit, with its limits."""
     free = [
         t for t in terms if t.kind == "nwa" and t.penalty is None and not is_published(t, options)
@@ -123,7 +127,7 @@ def is_published(term: Term, options: Options) -> bool:
     return term.kind not in ("s", "ladd")
 
 
-def check_pairing(terms: tuple[Term, ...], options: Options, family: Family, rows: int) -> None:
+def check_pairing(terms: tuple[Term, ...], options: Options, family: Likelihood, rows: int) -> None:
     """Raises where the terms, the options and the family do not go together."""
     smooth = [term for term in terms if term.smooth]
     limits.COMPONENTS.check(len(curves_of(terms)), "The formula")
@@ -189,7 +193,7 @@ def _check_published(
             limits.GRID_CELLS.check(4 ** len(term.covariates), term.label)
 
 
-def _check_family(published: list[Term], options: Options, family: Family) -> None:
+def _check_family(published: list[Term], options: Options, family: Likelihood) -> None:
     if family.least_squares or options.method == "two_step":
         return
     plain = not (options.classic or options.additive_only)

@@ -2,60 +2,66 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from addsmooth.data import table
-from addsmooth.data.observations import Observations
+from addsmooth.data.observations import NOISE, Observations
 from addsmooth.data.response import Response
 from addsmooth.errors import SmoothError
 from addsmooth.projection.points import Array, Points, Series
 from addsmooth.search.clusters import CLUSTER
 from addsmooth.search.rows import Batch
 from addsmooth.search.stages import Settings
-from addsmooth.search.working import of_noise
-from addsmooth.terms import Term
 
 FEWEST_IN_SERIES = 30
 
 
 @dataclass(frozen=True, eq=False)
 class Errors:
-    """`noise_points` are the covariates of a given model of the noise."""
+    """`sides` holds the data of the formulas for the noise and for any further predictors."""
 
     clusters: Array | None = None
     series: Series | None = None
     settings: Settings = Settings()
-    noise_points: Points | None = None
+    sides: Points = Points({})
 
     @classmethod
     def of(cls, rows: Observations, clusters: Array | None) -> Errors:
-        """Both "auto"s are for Gaussian fits that select some smoothness."""
-        request, design = rows.request, rows.design
-        automatic = request.family.least_squares and any(
-            term.selects_smoothness for term in design.terms
+        """Both "auto"s are for Gaussian fits that select some smoothness.
+
+        A quantile's steps and errors always need the size of the noise.
+        """
+        request, design, family = rows.request, rows.design, rows.request.family
+        automatic = family.least_squares and any(term.selects_smoothness for term in design.terms)
+        named = [design.columns[name].rename(name) for name in request.series_columns]
+        seeks_series = automatic and request.serial == "auto" and clusters is None
+        settings = Settings(
+            [rows.side_terms(name) for name in family.predictors[1:]],
+            rows.side_terms(NOISE)[1:] if NOISE in rows.sides else None,
+            (automatic and request.variance == "auto") or not family.of_mean,
+            possible_series(rows) if seeks_series else [],
+            0 if clusters is None else int(clusters.max()) + 1,
         )
-        noise: list[Term] | bool = automatic and request.variance == "auto"
-        points, series = None, None
-        if rows.noise:
-            noise, points = of_noise(rows.noise.terms, rows.noise.points)
-        if names := request.series_columns:
-            series = series_of(*(design.columns[name].rename(name) for name in names))
-        possible = (
-            possible_series(rows)
-            if automatic and request.serial == "auto" and clusters is None
-            else []
+        sides = {k: x for name in rows.sides for k, x in rows.side_points(name).terms.items()}
+        return cls(clusters, series_of(*named) if named else None, settings, Points(sides))
+
+    def take(self, rows: Array) -> Errors:
+        clusters = (
+            None if self.clusters is None else pd.factorize(self.clusters[rows], sort=True)[0]
         )
-        return cls(clusters, series, Settings(noise, possible), points)
+        settings = replace(self.settings, clusters=0 if clusters is None else clusters.max() + 1)
+        return Errors(
+            clusters, self.series and self.series.take(rows), settings, self.sides.take(rows)
+        )
 
     def batch(self, points: Points, response: Response) -> Batch:
-        extra = dict(self.noise_points.terms) if self.noise_points is not None else {}
+        terms = {**points.terms, **self.sides.terms}
         if self.clusters is not None:
-            extra[CLUSTER] = self.clusters[:, None].astype(float)
-        points = Points({**points.terms, **extra})
-        return Batch(points, response.y, response.weights, response.offset, self.series)
+            terms[CLUSTER] = self.clusters[:, None].astype(float)
+        return Batch(Points(terms), response.y, response.weights, response.offset, self.series)
 
 
 def series_of(time: pd.Series, unit: pd.Series | None = None) -> Series:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from addsmooth.likelihoods.likelihood import Family
-from addsmooth.projection import Points, Smoother
+from addsmooth.likelihoods.gaussian import Gaussian
+from addsmooth.likelihoods.likelihood import Likelihood
+from addsmooth.projection import Points, Sample, Smoother
 from addsmooth.projection.penalised import Penalised
 from addsmooth.projection.points import Array
+from addsmooth.search.finish import Outcome
 from addsmooth.search.problem import Estimator, Problem, Tuning
 from addsmooth.search.selection import Selection
-from addsmooth.search.working import Working
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +33,9 @@ class Fit:
     shift: float
     precision: float = 1.0
     status: str = "converged"
-    family: Family = Family()  # with its shape as it was estimated
-    working: Working | None = None  # how the default search weighs any rows
+    family: Likelihood = Gaussian()  # with its shape as it was estimated
+    noise: Sample | None = None  # the errors' precision, where the search has modelled it
+    outcome: Outcome | None = None  # how the default search weighs any rows
 
     @classmethod
     def of(cls, estimator: Estimator, centred: Centred, tuning: Tuning) -> Fit:
@@ -46,8 +47,9 @@ class Fit:
         )
 
     @property
-    def centred(self) -> Centred:
-        return Centred(self.problem, self.shift, self.precision)
+    def errors(self) -> Sample:
+        """The rows under the errors' precision, whether or not that weighed the solve."""
+        return self.problem.sample if self.noise is None else self.noise
 
     @property
     def posterior(self) -> Penalised | None:
@@ -87,9 +89,9 @@ class Centred:
 
     @classmethod
     def of(
-        cls, base: Problem, z: Array, weights: Array | None = None, known: bool = False
+        cls, base: Problem, z: Array, weights: Array | None = None, scale: float | None = None
     ) -> Centred:
-        """Regress z with these weights (default: the user's). A `known` scale is 1."""
+        """Regress z with these weights (default: the user's). The `scale` may be known."""
         precision = 1.0 if weights is None else float(weights.mean())
         w = base.sample.weights if weights is None else weights
         shift = float(z[0] + np.average(z - z[0], weights=w)) if base.has_constant else 0.0
@@ -97,15 +99,4 @@ class Centred:
         problem = replace(base, y=z, memo={}) if weights is None else base.reweighted(z, weights)
         # Below this variance, rounding would steer the selection.
         rounding = max(1e-12 * np.average(z**2, weights=w), (1e-15 * shift) ** 2, 1e-300)
-        return cls(problem.judged(floor=1 / precision if known else rounding), shift, precision)
-
-
-def term_values(smoother: Smoother, y: Array) -> dict[str, Array]:
-    """Each term of the fit to y, at the data."""
-    coefficients, points = smoother.solve(y[:, None]), smoother.sample.points
-    return {term: smoother.read(coefficients, points.only(term))[:, 0] for term in points.terms}
-
-
-def partial_residuals(y: Array, values: Mapping[str, Array], *kept: str) -> Array:
-    """y less all terms but the `kept`."""
-    return np.asarray(y - sum(value for term, value in values.items() if term not in kept))
+        return cls(problem.judged(floor=scale / precision if scale else rounding), shift, precision)

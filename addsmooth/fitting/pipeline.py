@@ -23,7 +23,7 @@ from addsmooth.fitting.run import run
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.robust import CovarianceChoice
 from addsmooth.projection import Sample
-from addsmooth.projection.points import Array
+from addsmooth.projection.points import Array, Points
 from addsmooth.search.criteria import Criterion
 from addsmooth.search.problem import Problem
 
@@ -32,11 +32,12 @@ def analyse(rows: Observations, options: Options, choice: CovarianceChoice) -> A
     terms, family, request = rows.design.terms, rows.response.family, rows.request
     check_pairing(terms, options, family, rows.design.rows)
     estimator = estimator_for(terms, options)
-    if (rows.noise or request.series_columns) and not (
+    if (rows.sides or request.series_columns) and not (
         isinstance(estimator, Default) and all(t.degree for t in terms)
     ):
         raise SmoothError(
-            "serial= and a variance formula need the default fit, and not a published estimator."
+            "serial=, variance= and further predictors need the default fit, and not a published "
+            "estimator."
         )
     if (copies := _copies(rows)) is not None:
         distinct = copies == np.arange(len(copies))
@@ -47,7 +48,7 @@ def analyse(rows: Observations, options: Options, choice: CovarianceChoice) -> A
         )
     errors, base = Errors.of(rows, choice.clusters), base_problem(rows, options)
     fit = None
-    if may_mix(terms, options, family, rows.design.rows) and not (rows.noise or errors.series):
+    if may_mix(terms, options, family, rows.design.rows) and not (rows.sides or errors.series):
         fit = run(estimator_for(terms, options, mixed=True), base, rows.response, errors)
     if fit is None or fit.tuning["penalty"] == np.inf:
         fit = run(estimator, base, rows.response, errors)
@@ -55,10 +56,9 @@ def analyse(rows: Observations, options: Options, choice: CovarianceChoice) -> A
 
 
 def base_problem(rows: Observations, options: Options) -> Problem:
+    criterion = Criterion(options.named_criterion or "aicc")
     sample = Sample.of(rows.design.points, rows.response.weights)
-    return Problem(
-        rows.design.terms, sample, rows.response.y, Criterion(options.named_criterion or "aicc")
-    )
+    return Problem(rows.design.terms, sample, rows.response.y, criterion, options.budget)
 
 
 def announced(analysis: Analysis) -> Analysis:
@@ -88,8 +88,10 @@ def _copies(rows: Observations) -> Array | None:
     """A linear model keeps all its rows, as in statsmodels."""
     if not any(term.smooth for term in rows.design.terms) or rows.request.series_columns:
         return None
-    response = rows.response
-    found = originals(rows.design.points, response.y, response.weights, response.offset)
+    response, terms = rows.response, dict(rows.design.points.terms)
+    for name in rows.sides:
+        terms |= rows.side_points(name).terms
+    found = originals(Points(terms), response.y, response.weights, response.offset)
     if found is not None:
         extra = np.flatnonzero(found != np.arange(len(found)))
         pairs = ", ".join(f"{k} of {found[k]}" for k in extra[:3])

@@ -31,6 +31,8 @@ from addsmooth.projection.bases.groups import Groups
 from addsmooth.projection.points import Array, Sample, grouping, scale_rows
 from addsmooth.projection.project import project
 from addsmooth.runtime import single_threaded_blas
+from addsmooth.search.stages import Settings
+from addsmooth.search.working import NoiseModel
 from addsmooth.terms import INTERCEPT, RandomTerm, Term
 from addsmooth.terms.parts import Finding
 
@@ -140,10 +142,23 @@ class Analysis:
     @cached_property
     def variance(self) -> float:
         """Of the working response, at weight 1."""
-        if self.fit.family.known_scale:
-            return 1 / self.fit.precision
-        spread = self.fit.selection and self.fit.selection.spread
-        return self._squares / self.room / (spread.fill if spread else 1)
+        if scale := self.fit.family.scale or (self.fit.selection and self.fit.selection.scale):
+            return scale / self.fit.precision
+        return self._squares / self.room / (self.noise_model.fill if self.noise_model else 1)
+
+    @property
+    def noise_model(self) -> NoiseModel | None:
+        """The model of a Gaussian response's noise, if there is one."""
+        selection = self.fit.selection
+        return selection.noise if selection and self.fit.family.least_squares else None
+
+    @cached_property
+    def other_predictors(self) -> Array:
+        """The values of all predictors but the first, at the rows."""
+        sides = map(self.observations.side_points, self.fit.family.predictors[1:])
+        return np.reshape(
+            [self.fit.read(points) for points in sides], (-1, max(self.design.rows, 1))
+        )
 
     @property
     def scale(self) -> float:
@@ -175,12 +190,15 @@ class Analysis:
 
     def noise_sd(self, rows: NewRows, predictor: Array, weights: Array) -> Array:
         """Of an observation about its mean."""
-        family, spread = self.fit.family, self.fit.selection and self.fit.selection.spread
+        family = self.fit.family
+        family = family.given(
+            np.array([self.fit.read(rows.sides[k]) for k in family.predictors[1:]])
+        )
         if not family.of_mean:
             raise SmoothError("A quantile fit has no model of the noise.")
         variance = self.scale * family.variance(family.inside(family.mean(predictor))) / weights
-        if spread:
-            variance = variance * spread.variance(rows.with_noise, predictor - rows.offset, weights)
+        if model := self.noise_model:
+            variance = variance * model.variance(rows.with_noise, predictor - rows.offset, weights)
         return np.sqrt(variance)
 
     @cached_property
@@ -222,16 +240,18 @@ class Analysis:
             return OfSmoother(fit, scale_rows(1 / sample.weights, scores))
         if fit.problem.parametric:
             bread = (
-                project(fit.posterior.solution.columns, self._observed)
-                if fit.family.link
-                else fit.posterior
+                project(fit.posterior.columns, self._observed) if fit.family.link else fit.posterior
             )
             return OfCoefficients.of(
                 fit, self.variance, bread.inverse.sandwich(sample.points, scores)
             )
         inverse = fit.posterior.inverse
         return OfCoefficients.of(
-            fit, self.variance, inverse.sandwich(sample.points, scores), fit.posterior.sampling
+            fit,
+            self.variance,
+            inverse.sandwich(sample.points, scores),
+            fit.posterior.sampling,
+            choice.units is None,
         )
 
     @cached_property
@@ -287,36 +307,38 @@ class Analysis:
 
     def _statistics(self, rows: slice | Array) -> Statistics:
         def total(work: Callable[[Fitted], Sequence[Any]]) -> list[Any]:
-            fit, own, sample = self.fit, self.response, self.fit.problem.sample
-            arrays = own.y, own.weights, own.offset, fit.predictor + own.offset, fit.residuals
-            seminorm = (
-                sample if self.copies is None else Sample(sample.points, sample.weights[rows])
-            )
-            y, weights, offset, predictor, residuals = (values[rows] for values in arrays)
-            return list(work(Fitted(y, weights, offset, predictor, residuals, seminorm)))
+            fit, own, sample = self.fit, self.response, self.fit.errors
+            arrays = own.y, own.weights, own.offset, self._predictors, fit.residuals
+            if self.copies is not None:
+                sample = Sample(sample.points, sample.weights[rows])
+            return list(work(Fitted._make([*(values[..., rows] for values in arrays), sample])))
 
         return Statistics(total, self.fit.family, self.fit.shift, self.has_constant)
 
     @property
+    def _predictors(self) -> Array:
+        return np.vstack([self.fit.predictor + self.response.offset, *self.other_predictors])
+
+    @property
     def _observed(self) -> Sample:
-        """Newton's weights, which statsmodels' robust errors use. They are Fisher's for a canonical
-        link."""
+        """The rows under Newton's weights, which statsmodels' robust errors use."""
         family, y, sample = self.fit.family, self.response.y, self.fit.problem.sample
-        predictor = self.fit.predictor + self.response.offset
-        step = 1e-6 * np.maximum(np.abs(predictor), np.abs(predictor).mean()) + 1e-300
-        above, below = (
-            np.multiply(*family.linearised(y, predictor + sign * step)) for sign in (1, -1)
-        )
+        predictors = self._predictors
+        step = 1e-6 * np.maximum(np.abs(predictors[0]), np.abs(predictors[0]).mean()) + 1e-300
+        move = np.eye(len(predictors), 1) * step
+        above, below = (family.derivatives(y, predictors + sign * move)[0][0] for sign in (1, -1))
         return replace(sample, weights=self.response.weights * (below - above) / (2 * step))
 
     @cached_property
     def all_rows_hypotheses(self) -> Hypotheses:
         fit = self.needing_rows("A test").fit
         base = replace(fit.problem.unweighted, y=self.response.y, memo={})
-        response = replace(self.response, family=replace(fit.family, estimated=False))
-        errors = Errors(self.choice.clusters, fit.problem.sample.series)
+        response = replace(self.response, family=fit.family.held())
+        errors = Errors.of(self.observations, self.choice.clusters)
+        settings = Settings(errors.settings.others, clusters=errors.settings.clusters)
+        errors = replace(errors, series=fit.errors.series, settings=settings)
         return Hypotheses(base, response, errors, self.choice.units)
 
     @cached_property
     def _hypotheses(self) -> Hypotheses:
-        return self.all_rows_hypotheses.thinned()
+        return self.all_rows_hypotheses.thinned(self.options.budget.test_rows)

@@ -100,7 +100,7 @@ class Coefficients:
         posterior = self.effects.fit.posterior
         if posterior is None or term.label == INTERCEPT:
             return True
-        blocks, penalty = posterior.blocks, posterior.solution.columns.penalty
+        blocks, penalty = posterior.blocks, posterior.columns.penalty
         own = [
             span
             for basis, span in zip(blocks.bases, blocks.spans, strict=True)

@@ -58,13 +58,9 @@ class FitStatistics:
 
         def values() -> Array:
             if fit.family.of_mean and not fit.family.least_squares:
-                variance = fit.family.variance(fit.family.inside(self._mean))
-                return (analysis.response.y - self._mean) * np.sqrt(
-                    analysis.response.weights / variance
-                )
-            return fit.residuals * np.sqrt(
-                fit.problem.sample.weights / max(analysis.variance, 1e-300)
-            )
+                own = fit.family.given(analysis.other_predictors)
+                return own.residuals(analysis.response.y, self._mean, analysis.response.weights)
+            return fit.residuals * np.sqrt(fit.errors.weights / max(analysis.variance, 1e-300))
 
         return self._by_row("resid_pearson", values)
 
@@ -226,13 +222,10 @@ class FitStatistics:
     def _parameter_count(self) -> float:
         """The effective df, and what the family, the noise model and serial errors estimate."""
         fit = self.analysis.fit
-        spread = fit.selection and fit.selection.spread
-        return (
-            self.hat_matrix_trace
-            + fit.family.parameter_count
-            + (spread.edf if spread else 0)
-            + bool(self.rho)
-        )
+        if not fit.family.of_mean:
+            return self.hat_matrix_trace
+        others = fit.selection.other_df if fit.selection else 0.0
+        return self.hat_matrix_trace + fit.family.estimated + others + bool(self.rho)
 
     @cached_property
     @single_threaded_blas
@@ -262,7 +255,7 @@ class FitStatistics:
     def _by_row(self, name: str, values: Callable[[], Array]) -> pd.Series:
         analysis = self.analysis.needing_rows(name)
         if analysis.table is not None:
-            from addsmooth.partitions import lazy_values  # Dask is an optional extra
+            from addsmooth.partitions.predictions import lazy_values  # Dask is an optional extra
 
             return lazy_values(analysis, name)  # type: ignore[no-any-return]
         return pd.Series(analysis.by_row(values()), self.model.observations.index, copy=True)

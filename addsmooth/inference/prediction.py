@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,19 @@ import pandas as pd
 from addsmooth.data import table
 from addsmooth.data.design import Design
 from addsmooth.data.evaluation import PlainColumns
+from addsmooth.data.observations import NOISE, Observations
 from addsmooth.errors import SmoothError
 from addsmooth.inference.uncertainty import critical_value
-from addsmooth.likelihoods.likelihood import Family
+from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.projection import Points
 from addsmooth.projection.points import Array
-from addsmooth.search.working import of_noise
 
 
 @dataclass(frozen=True, eq=False)
 class NewRows:
     """A table's complete rows, encoded. `complete` marks them among all of `index`.
 
-    `noise_points` are the covariates of a variance formula.
+    `sides` holds the data of the further predictors that were asked for, by name.
     """
 
     index: pd.Index
@@ -31,36 +32,28 @@ class NewRows:
     columns: PlainColumns
     points: Points
     offset: Array
-    noise_points: Points | None = None
+    sides: Mapping[str, Points] = field(default_factory=dict)
 
     @classmethod
     def of(
         cls,
-        design: Design,
+        fitted: Observations,
         data: Any,
         offset: Any = None,
         random: bool = True,
-        noise: Design | None = None,
+        sides: Collection[str] = (),
         offsets: bool = True,
     ) -> NewRows:
-        """Without `random`, the groups need not be given; without `offsets`, nor offset()'s
-        columns."""
-        frame, parsed = table.as_frame(data), design.parsed
-        names = [
-            name
-            for term in design.terms
-            if random or not term.random
-            for name in design.sources(term)
-        ]
-        names = list(
-            dict.fromkeys(
-                [
-                    *names,
-                    *parsed.columns(parsed.offsets * offsets),
-                    *(noise.predictors if noise else ()),
-                ]
-            )
-        )
+        """Encode a table like the `fitted` rows.
+
+        Without `random` the groups need not be given, and without `offsets` nor offset()'s columns.
+        """
+        frame, design = table.as_frame(data), fitted.design
+        terms = [term for term in design.terms if random or not term.random]
+        names = [name for term in terms for name in design.sources(term)]
+        names += design.parsed.columns(design.parsed.offsets * offsets)
+        names += [column for name in sides for column in fitted.sides[name].predictors]
+        names = list(dict.fromkeys(names))
         if absent := [name for name in names if name not in frame.columns]:
             grouping = all(
                 term.random for name in absent for term in design.terms_using(name)
@@ -77,13 +70,9 @@ class NewRows:
             for name, values in columns.items()
         }
         count = int(complete.sum())
-
-        def encoded(own: Design) -> Points:
-            return own.encode(columns, count) if count else own.points.take(slice(0))
-
-        noise_points = of_noise((), encoded(noise))[1] if noise else None
         shift = shift[complete] + (design.offset(columns, count) if offsets and count else 0)
-        rows = cls(frame.index, complete, columns, encoded(design), shift, noise_points)
+        others = {name: fitted.side_points(name, columns, count) for name in sides}
+        rows = cls(frame.index, complete, columns, design.encode(columns, count), shift, others)
         return rows if random else rows.without_groups(design)
 
     def without_groups(self, design: Design) -> NewRows:
@@ -103,12 +92,8 @@ class NewRows:
 
     @property
     def with_noise(self) -> Points:
-        return Points(
-            {
-                **self.points.terms,
-                **(self.noise_points.terms if self.noise_points is not None else {}),
-            }
-        )
+        """The points, with the data of a variance formula if there is one."""
+        return Points({**self.points.terms, **self.sides.get(NOISE, self.points).terms})
 
     def expand(self, values: Array) -> Array:
         """NaN in the rows that are not complete."""
@@ -132,7 +117,7 @@ class Prediction:
     predictor_se: Array
     var_resid: Array | None
     df: float
-    family: Family
+    family: Likelihood
 
     @property
     def predicted_mean(self) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,9 @@ from addsmooth.errors import ExtrapolationWarning, SmoothError, warn
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.prediction import NewRows, Prediction
 from addsmooth.inference.uncertainty import root_of
-from addsmooth.likelihoods.likelihood import Family
+from addsmooth.likelihoods.gaussian import Gaussian
 from addsmooth.projection.points import Array, grouping
-from addsmooth.search.working import of_noise, with_mean
+from addsmooth.search.working import with_mean
 from addsmooth.terms import INTERCEPT
 
 
@@ -35,7 +35,7 @@ class Predictions:
         offset: Any = None,
         offsets: bool = True,
         random: bool = True,
-        noise: bool = False,
+        sides: bool = False,
     ) -> NewRows:
         """Warns where they are far from the data."""
         analysis, own = self.analysis, self.observations
@@ -50,7 +50,7 @@ class Predictions:
                     "offset=0."
                 )
         rows = NewRows.of(
-            design, new, offset, random, analysis.observations.noise if noise else None, offsets
+            analysis.observations, new, offset, random, request.sides if sides else (), offsets
         )
         if not self.warns:
             return rows
@@ -72,8 +72,12 @@ class Predictions:
         return rows
 
     def values(self, new: Any, offset: Any, which: str, random: bool) -> pd.Series:
-        rows = self.rows(new, offset, random=random, noise=which == "sd")
-        values = self._predictor(rows)
+        rows = self.rows(new, offset, random=random, sides=which not in ("mean", "linear"))
+        values = (
+            self.analysis.fit.read(rows.sides[which])
+            if which in rows.sides
+            else self._predictor(rows)
+        )
         if which == "sd":
             values = self.analysis.noise_sd(rows, values, self._weights(new, None, rows))
         return pd.Series(
@@ -86,7 +90,14 @@ class Predictions:
     ) -> Prediction:
         analysis, family = self.analysis, self.analysis.fit.family
         observed = family.least_squares and which == "mean"
-        rows = self.rows(new, offset, random=random, noise=observed or which == "sd")
+        rows = self.rows(
+            new, offset, random=random, sides=observed or which not in ("mean", "linear")
+        )
+        if which in rows.sides:
+            rows, which = (
+                replace(rows, points=rows.sides[which], offset=np.array(-analysis.fit.shift)),
+                "linear",
+            )
         values, noise = self._predictor(rows), None
         if observed or which == "sd":
             weights = self._weights(new, weights, rows)
@@ -96,7 +107,7 @@ class Predictions:
         if noise is not None:
             noise = rows.expand(noise + self._of_new_groups(rows))
         se = np.sqrt(analysis.uncertainty.variances(rows.points)) if len(values) else values
-        scale = family if which == "mean" else Family()
+        scale = family if which == "mean" else Gaussian()
         return Prediction(
             rows.index, rows.expand(values), rows.expand(se), noise, analysis.curve_df, scale
         )
@@ -151,20 +162,17 @@ class Predictions:
                 - own.offset
                 + table.row_numbers(pd.DataFrame(index=own.index), "offset", offset, 0)
             )
-        points, noise = analysis.design.points, analysis.observations.noise
-        noise_points = of_noise((), noise.points)[1] if noise else None
-        if analysis.copies is not None:
-            points = points.take(analysis.copies)
-            noise_points = None if noise_points is None else noise_points.take(analysis.copies)
-        rows = NewRows(
-            own.index, np.ones(design.rows, bool), design.columns, points, shift, noise_points
-        )
+        points = analysis.design.points
+        sides = {name: analysis.observations.side_points(name) for name in own.sides}
+        if (copies := analysis.copies) is not None:
+            points, sides = points.take(copies), {k: side.take(copies) for k, side in sides.items()}
+        rows = NewRows(own.index, np.ones(design.rows, bool), design.columns, points, shift, sides)
         return rows if random else rows.without_groups(design)
 
     def _predictor(self, rows: NewRows) -> Array:
         family = self.analysis.fit.family
         values = self.analysis.predictor(rows) if len(rows.points) else np.zeros(0)
-        if self.warns and not family.least_squares and not family.allows(family.mean(values)):
+        if self.warns and not family.least_squares and not family.allows(family.mean(values)).all():
             warn(
                 f"Some predictions are outside the range of the {family.description} model. "
                 "A log or logit link keeps them inside.",
@@ -188,7 +196,7 @@ class Predictions:
         total = np.zeros(len(rows.points))
         for term, basis, finding in self.analysis.random_parts:
             members = basis.members(rows.points)
-            root = term.root(basis, finding, self.analysis.variance)
+            root = term.root(finding, self.analysis.variance)
             total += (1 - members.shares[:, 0]) * np.square(members.columns @ root).sum(axis=1)
         return total
 
@@ -200,14 +208,10 @@ class Predictions:
             raise SmoothError(
                 "Intervals for the noise are for Gaussian models only. predict gives its size."
             )
-        spread, variance = (
-            analysis.fit.selection and analysis.fit.selection.spread,
-            np.full(len(values), 0.5 / analysis.room),
-        )
-        if spread:
-            variance = spread.covariance.variances(
-                with_mean(rows.with_noise, values - rows.offset, weights)
-            )
+        variance = np.full(len(values), 0.5 / analysis.room)
+        if model := analysis.noise_model:
+            at = with_mean(rows.with_noise, values - rows.offset, weights)
+            variance = model.covariance.variances(at)
         logs = np.log(noise) / 2
         return Prediction(
             rows.index,
@@ -215,5 +219,5 @@ class Predictions:
             rows.expand(np.sqrt(variance)),
             None,
             np.inf,
-            Family(links.Log()),
+            Gaussian(links.Log()),
         )

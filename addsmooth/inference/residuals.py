@@ -16,14 +16,13 @@ LAGS = 30
 def diagnostics(analysis: Analysis) -> pd.DataFrame:
     """A family's residuals are the randomised quantile residuals of Dunn and Smyth (1996)."""
     fit, response, leverage = analysis.fit, analysis.response, analysis.fit.smoother.leverage
-    family, mean = fit.family, fit.family.mean(fit.predictor + response.offset)
+    family = fit.family.given(analysis.other_predictors)
+    mean = family.mean(fit.predictor + response.offset)
     if family.least_squares:
         room = np.maximum(1 - leverage, 1e-6)
-        residuals = (
-            fit.problem.sample.root @ fit.residuals / np.sqrt(max(analysis.variance, 1e-300) * room)
-        )
+        residuals = fit.errors.root @ fit.residuals / np.sqrt(max(analysis.variance, 1e-300) * room)
     elif family.of_mean:
-        below, at = family.levels(response.y, family.inside(mean), response.weights, analysis.scale)
+        below, at = family.cdf(response.y, family.inside(mean), response.weights, analysis.scale)
         levels = below + np.random.default_rng(0).random(len(mean)) * (at - below)
         residuals = special.ndtri(np.clip(levels, 1e-15, 1 - 1e-15))
     else:
@@ -47,7 +46,7 @@ def autocorrelations(residuals: Array, series: Series) -> pd.Series:
 
 def series_of_rows(analysis: Analysis) -> Series | None:
     """The rows' order in time, if the model or a smooth covariate gives one."""
-    given = analysis.fit.problem.sample.series or analysis.choice.series
+    given = analysis.fit.errors.series or analysis.choice.series
     if given or analysis.sampled:
         return given
     return next((series for _, series in possible_series(analysis.observations)), None)

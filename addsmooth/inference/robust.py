@@ -15,7 +15,6 @@ from addsmooth.errors import SmoothError, check_choice
 from addsmooth.fitting.error_model import series_of
 from addsmooth.fitting.fit import Fit
 from addsmooth.projection.points import Array, Matrix, Series, grouping, scale_rows
-from addsmooth.search.ordering import canonical_order
 
 KEYWORDS = {"cluster": ("groups",), "HAC": ("maxlags", "time", "groups", "use_correction")}
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", *KEYWORDS)
@@ -159,7 +158,7 @@ def merged(noise: Matrix, fit: Fit, most: int, seed: int | None = 0) -> Matrix:
     Columns beyond that are added up under random signs, which keeps covariances unbiased.
     """
     problem, count = fit.problem, noise.shape[1]
-    order = problem.remember("order", lambda: canonical_order(problem.sample.points, problem.y))
+    order = problem.order
     position, entries, first = np.empty(len(order), int), noise.tocoo(), np.full(count, len(order))
     position[order] = np.arange(len(order))
     np.minimum.at(first, entries.col, position[entries.row])

@@ -9,42 +9,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from addsmooth.likelihoods.likelihood import Family
+from addsmooth.likelihoods.gaussian import Gaussian
+from addsmooth.likelihoods.likelihood import Likelihood
+from addsmooth.likelihoods.quantile import Quantile
 from addsmooth.projection.points import Array, Sample
 
 
 class Fitted(NamedTuple):
-    """Rows with their linear predictor, and the working problem's residuals and seminorm."""
+    """Rows with their (K, rows) linear predictors, working residuals and the errors' seminorm."""
 
     y: Array
     weights: Array
     offset: Array
-    predictor: Array
+    predictors: Array
     residuals: Array
     sample: Sample
 
+    def deviance(self, family: Likelihood, predictor: Array) -> float:
+        """Return the deviance with these values of the first predictor."""
+        own = family.given(self.predictors[1:])
+        return float(self.weights @ own.deviances(self.y, own.inside(own.mean(predictor))))
 
-def sums_of(family: Family, centre: float, rows: Fitted) -> list[Array]:
-    """All that a Gaussian model needs, in one pass. `centre` is near the response's mean."""
+
+def sums_of(family: Likelihood, centre: float, rows: Fitted) -> list[Array]:
+    """Sum all that a Gaussian model needs, in one pass. `centre` is near the response's mean."""
     sample, z = rows.sample, rows.y - rows.offset - centre
     squares = rows.residuals @ sample.weigh(rows.residuals[:, None])[:, 0]
-    logs = np.log(np.abs(sample.weights)).sum() - (
-        sample.series.log_determinant if sample.series else 0
-    )
-    deviance = rows.weights @ family.deviances(rows.y, family.inside(family.mean(rows.predictor)))
-    return [
-        np.array(
-            [
-                len(z),
-                squares,
-                logs,
-                deviance,
-                rows.weights.sum(),
-                rows.weights @ z,
-                rows.weights @ z**2,
-            ]
-        )
-    ]
+    logs = np.log(sample.weights).sum() - (sample.series.log_determinant if sample.series else 0)
+    moments = rows.weights.sum(), rows.weights @ z, rows.weights @ z**2
+    return [np.array([len(z), squares, logs, rows.deviance(family, rows.predictors[0]), *moments])]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +45,7 @@ class Statistics:
     """`total` adds up what a function makes of each batch. `centre` is the fit's shift."""
 
     total: Callable[[Callable[[Fitted], Sequence[Any]]], list[Any]]
-    family: Family
+    family: Likelihood
     centre: float
     has_constant: bool
 
@@ -90,34 +83,24 @@ class Statistics:
         return float(deviance)
 
     def loglike(self, scale: float) -> float:
-        if self.family.least_squares:
+        if isinstance(self.family, Gaussian) and self.family.least_squares:
             return self.family.profile_loglike(self.squares, self.rows, self.sums[2])
-        if not self.family.of_mean:
-            return self.family.profile_loglike(self.deviance, self.rows, 0.0)
+        if isinstance(self.family, Quantile):
+            return self.family.profile_loglike(self.deviance, self.rows)
         return float(self.total(partial(_loglike, self.family, max(scale, 1e-300)))[0])
 
 
-def _at_centre(family: Family, rows: Fitted) -> list[float]:
-    return [
-        family.deviance(
-            rows.y, rows.offset + family.centre(rows.y - rows.offset, rows.weights), rows.weights
-        )
-    ]
+def _at_centre(family: Likelihood, rows: Fitted) -> list[float]:
+    return [rows.deviance(family, rows.offset + family.centre(rows.y - rows.offset, rows.weights))]
 
 
-def _at_level(family: Family, level: float, rows: Fitted) -> list[float]:
-    step, information = family.linearised(rows.y, level + rows.offset)
-    weights = rows.weights * information
-    return [
-        family.deviance(rows.y, level + rows.offset, rows.weights),
-        weights @ step,
-        weights.sum(),
-    ]
+def _at_level(family: Likelihood, level: float, rows: Fitted) -> list[float]:
+    predictors = np.vstack([level + rows.offset, *rows.predictors[1:]])
+    scores, information = family.derivatives(rows.y, predictors)
+    pull, precision = rows.weights @ scores[0], rows.weights @ information[0, 0]
+    return [rows.deviance(family, predictors[0]), pull, precision]
 
 
-def _loglike(family: Family, scale: float, rows: Fitted) -> list[float]:
-    return [
-        family.loglikes(
-            rows.y, family.inside(family.mean(rows.predictor)), rows.weights, scale
-        ).sum()
-    ]
+def _loglike(family: Likelihood, scale: float, rows: Fitted) -> list[float]:
+    mean = family.inside(family.mean(rows.predictors[0]))
+    return [family.given(rows.predictors[1:]).loglikes(rows.y, mean, rows.weights, scale).sum()]

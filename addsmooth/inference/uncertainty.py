@@ -86,8 +86,12 @@ class OfCoefficients(Uncertainty):
         variance: float,
         sandwich: Covariance | None = None,
         sampling: Covariance | None = None,
+        by_row: bool = False,
     ) -> OfCoefficients:
-        """`sandwich` is robust, and `sampling` the same under the model at variance 1."""
+        """`sandwich` is robust, and `sampling` the same under the model at variance 1.
+
+        `by_row` says that the sandwich takes the rows to be independent.
+        """
         assert fit.posterior is not None
         inverse, selection = fit.posterior.inverse, fit.selection
         matrix = Covariance.of(fit.posterior.solution, variance)
@@ -95,11 +99,15 @@ class OfCoefficients(Uncertainty):
             matrix = (
                 sandwich if sampling is None else matrix.plus(sampling, -variance).plus(sandwich)
             )
+        # A sandwich allows for uneven errors itself, and one over several rows for serial ones.
+        missed = by_row and fit.errors.series and not fit.problem.sample.series
+        if fit.outcome and fit.outcome.surplus and (sandwich is None or missed):
+            matrix = matrix.plus(inverse.around_moments(fit.outcome.surplus), variance)
         dense = matrix.dense
-        if selection and selection.drift is not None:
-            dense = dense + selection.drift @ selection.drift.T
-        if selection and selection.doubt is not None:
-            dense = dense + variance * (inverse.dense * selection.doubt) @ inverse.dense
+        if selection and selection.parameter_error is not None:
+            dense = dense + selection.parameter_error @ selection.parameter_error.T
+        if selection and np.any(selection.prior_excess):
+            dense = dense + variance * (inverse.dense * selection.prior_excess) @ inverse.dense
         return cls(fit, replace(matrix, dense=dense))
 
     def covariance(self, functionals: Array) -> Array:

@@ -1,1 +1,1 @@
-"""Distributions of the response. A new one is a subclass of `Family`, and a line in `choice.py`."""
+"""Distributions of the response. A new one is a subclass of `Likelihood`, named in `choice.py`."""

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import special
 
-from addsmooth.likelihoods.likelihood import Family
+from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.projection.points import Array
 
 
 @dataclass(frozen=True)
-class Beta(Family):
+class Beta(Likelihood):
     """The shape is the log of the precision φ, and the variance μ(1 - μ) / (1 + φ)."""
 
     name = "Beta"
-    known_scale = True
     bounds = (0.0, 1.0)
     shape_bounds = ((-7.0, 20.0),)
     needs = "strictly between 0 and 1 (with zeros or ones, use family='quasibinomial')"
@@ -34,9 +33,8 @@ class Beta(Family):
         return (y > 0) & (y < 1)
 
     def started(self, y: Array, weights: Array) -> Self:
-        return self.with_shape(
-            np.log([np.clip(y.mean() * (1 - y.mean()) / (y.var() + 1e-12) - 1, 0.5, 1e8)])
-        )
+        precision = np.clip(y.mean() * (1 - y.mean()) / (y.var() + 1e-12) - 1, 0.5, 1e8)
+        return replace(self, shape=(float(np.log(precision)),))
 
     def variance(self, mean: Array) -> Array:
         return mean * (1 - mean) / (1 + self.precision)
@@ -45,12 +43,7 @@ class Beta(Family):
         a, b = self.precision * mean, self.precision * (1 - mean)
         curvature = self.precision * (special.zeta(2, a) + special.zeta(2, b))
         score = special.logit(y) - special.digamma(a) + special.digamma(b)
-        return score / curvature, self.precision * curvature
-
-    def deviances(self, y: Array, mean: Array) -> Array:
-        """Against a mean equal to the response, which is close to the best."""
-        ones = np.ones(len(y))
-        return 2 * (self.loglikes(y, y, ones, 1) - self.loglikes(y, mean, ones, 1))
+        return self.precision * score, self.precision * curvature
 
     def loglikes(self, y: Array, mean: Array, weights: Array, scale: float) -> Array:
         a, b = self.precision * mean, self.precision * (1 - mean)
@@ -58,6 +51,6 @@ class Beta(Family):
             weights * ((a - 1) * np.log(y) + (b - 1) * np.log1p(-y) - special.betaln(a, b))
         )
 
-    def levels(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
+    def cdf(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
         level = special.betainc(self.precision * mean, self.precision * (1 - mean), y)
         return level, level

@@ -16,14 +16,15 @@ from addsmooth.likelihoods.counts import (
     QuasiBinomial,
     QuasiPoisson,
 )
-from addsmooth.likelihoods.likelihood import Family
+from addsmooth.likelihoods.gaussian import Gaussian
+from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.likelihoods.positive import Gamma, InverseGaussian, Tweedie
 from addsmooth.likelihoods.quantile import Quantile
 from addsmooth.likelihoods.student import Student
 
 # Each name's family, and its link among statsmodels'.
-FAMILIES: dict[str, tuple[type[Family], str | None]] = {
-    "gaussian": (Family, None),
+FAMILIES: dict[str, tuple[type[Likelihood], str | None]] = {
+    "gaussian": (Gaussian, None),
     "binomial": (Binomial, "Logit"),
     "poisson": (Poisson, "Log"),
     "gamma": (Gamma, "Log"),
@@ -44,25 +45,20 @@ _IN_R = {
 }
 
 
-def family_for(family: Any, quantile: float | None) -> Family:
+def family_for(family: Any, quantile: float | None) -> Likelihood:
     """A name estimates the family's parameter, and a statsmodels instance fixes it."""
-    found = (
-        Family()
-        if family is None
-        else _named(family)
-        if isinstance(family, str)
-        else _given(family)
-    )
+    family = "gaussian" if family is None else family
+    found = _named(family) if isinstance(family, str) else _given(family)
     if quantile is None:
         return found
     if not found.least_squares:
         raise SmoothError("Give family= or quantile=, not both.")
     if not (isinstance(quantile, float | np.floating) and 0 < quantile < 1):
         raise SmoothError(f"quantile must be one number between 0 and 1, not {quantile!r}.")
-    return Quantile(tau=float(quantile))
+    return Quantile(estimated=True, tau=float(quantile))
 
 
-def _named(name: str) -> Family:
+def _named(name: str) -> Likelihood:
     key = "".join(filter(str.isalpha, name.lower()))
     if key in _IN_R:
         raise SmoothError(f"mgcv's family {name!r} is {_IN_R[key]!r} here.")
@@ -75,10 +71,10 @@ def _named(name: str) -> Family:
     return kind(getattr(links, link)(), estimated=bool(kind.shape_bounds))
 
 
-def _given(family: Any) -> Family:
-    if isinstance(family, Family):
-        return family
+def _given(family: Any) -> Likelihood:
     family = family() if isinstance(family, type) else family
+    if isinstance(family, Likelihood):
+        return family
     name = type(family).__name__
     check_choice("family", name.lower() if name.lower() in FAMILIES else name, FAMILIES)
     kind, link, shape = FAMILIES[name.lower()][0], family.link, tuple[float, ...]()
@@ -86,7 +82,7 @@ def _given(family: Any) -> Family:
         shape = (float(np.log(family.alpha)),)
     elif kind is Tweedie:
         power = float(family.var_power)
-        if power in (limits := {0: Family, 1: QuasiPoisson, 2: Gamma, 3: InverseGaussian}):
+        if power in (limits := {0: Gaussian, 1: QuasiPoisson, 2: Gamma, 3: InverseGaussian}):
             kind = limits[int(power)]
         elif 1 < power < 2:
             shape = (float(special.logit(power - 1)),)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import special
 
-from addsmooth.likelihoods.likelihood import Family
+from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.projection.points import Array
 
 
 @dataclass(frozen=True)
-class Poisson(Family):
+class Poisson(Likelihood):
     name = "Poisson"
-    known_scale = counts = True
+    counts = True
     bounds = (0.0, np.inf)
     needs = "0 or more"
     remedy = "family='negativebinomial' or 'quasipoisson'"
@@ -29,18 +29,18 @@ class Poisson(Family):
     def loglikes(self, y: Array, mean: Array, weights: Array, scale: float) -> Array:
         return np.asarray(weights * (y * np.log(mean) - mean - special.gammaln(y + 1)))
 
-    def levels(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
+    def cdf(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
         count = np.round(y * weights)
         below = np.where(count > 0, special.pdtr(np.maximum(count - 1, 0), mean * weights), 0)
         return below, special.pdtr(count, mean * weights)
 
 
 @dataclass(frozen=True)
-class Binomial(Family):
+class Binomial(Likelihood):
     """The response is the share of successes, and the weights are the trials."""
 
     name = "Binomial"
-    known_scale = counts = True
+    counts = True
     bounds = (0.0, 1.0)
     needs = "between 0 and 1 (with the trials as weights)"
     remedy = "family='quasibinomial'"
@@ -60,7 +60,7 @@ class Binomial(Family):
         )
         return np.asarray(ways + hits * np.log(mean) + misses * np.log1p(-mean))
 
-    def levels(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
+    def cdf(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
         trials = np.maximum(np.round(weights), 1).astype(int)
         hits = np.round(y * trials)
         below = np.where(hits > 0, special.bdtr(np.maximum(hits - 1, 0), trials, mean), 0)
@@ -68,17 +68,17 @@ class Binomial(Family):
 
 
 @dataclass(frozen=True)
-class _Quasi(Family):
+class _Quasi(Likelihood):
     """A mean and a variance with a free scale. There is no likelihood, and so no AIC."""
 
-    known_scale = False
+    scale = None
     remedy = ""
 
     def loglikes(self, y: Array, mean: Array, weights: Array, scale: float) -> Array:
         return np.full(len(y), np.nan)
 
-    def levels(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
-        return Family.levels(self, y, mean, weights, scale)
+    def cdf(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
+        return Likelihood.cdf(self, y, mean, weights, scale)
 
 
 @dataclass(frozen=True)
@@ -92,11 +92,11 @@ class QuasiBinomial(_Quasi, Binomial):
 
 
 @dataclass(frozen=True)
-class NegativeBinomial(Family):
+class NegativeBinomial(Likelihood):
     """Counts with variance μ + αμ². The shape is log α."""
 
     name = "Negative binomial"
-    known_scale = counts = True
+    counts = True
     bounds = (0.0, np.inf)
     shape_bounds = ((-14.0, 10.0),)
     needs = "0 or more"
@@ -111,7 +111,7 @@ class NegativeBinomial(Family):
 
     def started(self, y: Array, weights: Array) -> Self:
         excess = (y.var() - y.mean()) / y.mean() ** 2
-        return self.with_shape(np.log(np.clip([excess / 2], 0.02, 2)))
+        return replace(self, shape=(float(np.log(np.clip(excess / 2, 0.02, 2))),))
 
     def variance(self, mean: Array) -> Array:
         return mean + self.alpha * mean**2
@@ -129,7 +129,7 @@ class NegativeBinomial(Family):
             weights * (ways + y * np.log(mean / size) - (y + size) * np.log1p(mean / size))
         )
 
-    def levels(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
+    def cdf(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
         size, chance = 1 / self.alpha, 1 / (1 + self.alpha * mean)
         below = np.where(y > 0, special.betainc(size, np.maximum(y, 1e-9), chance), 0)
         return below, special.betainc(size, y + 1, chance)

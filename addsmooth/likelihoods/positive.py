@@ -8,13 +8,14 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from addsmooth.likelihoods.likelihood import Family
+from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.projection.points import Array
 
 
 @dataclass(frozen=True)
-class Gamma(Family):
+class Gamma(Likelihood):
     name = "Gamma"
+    scale = None
     bounds = (0.0, np.inf)
     needs = "positive (with zeros, use family='tweedie')"
 
@@ -33,7 +34,7 @@ class Gamma(Family):
             shape * (np.log(shape * y / mean) - y / mean) - special.gammaln(shape) - np.log(y)
         )
 
-    def levels(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
+    def cdf(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
         level = special.gammainc(weights / scale, weights / scale * y / mean)
         return level, level
 
@@ -54,7 +55,7 @@ class InverseGaussian(Gamma):
             -(self.deviances(y, mean) / spread + np.log(2 * np.pi * spread * y**3)) / 2
         )
 
-    def levels(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
+    def cdf(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
         root, twice = np.sqrt(weights / scale / y), 2 * weights / scale / mean
         level = special.ndtr(root * (y / mean - 1)) + np.exp(
             twice + special.log_ndtr(-root * (y / mean + 1))
@@ -63,7 +64,7 @@ class InverseGaussian(Gamma):
 
 
 @dataclass(frozen=True)
-class Tweedie(Family):
+class Tweedie(Likelihood):
     """A Poisson number of Gamma amounts, with variance φμ^p for p between 1 and 2.
 
     The shape is logit(p - 1) and, if that is estimated, the log of φ·unit^(p - 2), where `unit` is
@@ -73,6 +74,7 @@ class Tweedie(Family):
     unit: float = 1.0
 
     name = "Tweedie"
+    scale = None
     bounds = (0.0, np.inf)
     shape_bounds = ((-4.6, 4.6), (-30.0, 30.0))
     needs = "0 or more"
@@ -100,7 +102,7 @@ class Tweedie(Family):
 
     def loglikes(self, y: Array, mean: Array, weights: Array, scale: float) -> Array:
         """Dunn and Smyth's (2005) series is Wright's function; its limit is the saddlepoint's."""
-        p, scale = self.power, self._own_scale if self.shape[1:] else scale
+        p, scale = self.power, self.shape_scale if self.shape[1:] else scale
         rate, size, shape = self._compound(mean, scale / weights)
         out, some = -rate, y > 0
         y, rate, size, spread = y[some], rate[some], size[some], (scale / weights)[some]
@@ -111,7 +113,7 @@ class Tweedie(Family):
         out[some] = np.where(np.isfinite(exact), exact, limit)
         return out
 
-    def levels(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
+    def cdf(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
         """The amounts above zero are taken as one Gamma with their mean and variance."""
         zero = np.exp(-self._compound(mean, scale / weights)[0])
         above = mean / (1 - zero)
@@ -120,7 +122,7 @@ class Tweedie(Family):
         return np.where(y > 0, level, 0), level
 
     @property
-    def _own_scale(self) -> float:
+    def shape_scale(self) -> float:
         return float(np.exp(self.shape[1]) * self.unit ** (2 - self.power))
 
     def _compound(self, mean: Array, scale: Array) -> tuple[Array, Array, float]:

@@ -8,18 +8,17 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from addsmooth.likelihoods.likelihood import Family
+from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.projection.points import Array
 
 
 @dataclass(frozen=True)
-class Student(Family):
+class Student(Likelihood):
     """The shape is the log of the df, and the log of the errors' scale σ in a `unit`."""
 
     unit: float = 1.0
 
     name = "Student t"
-    known_scale = True
     shape_bounds = ((0.0, 6.0), (-20.0, 20.0))
 
     @property
@@ -46,8 +45,8 @@ class Student(Family):
         return np.full(len(mean), self.sigma**2 * (self.df / (self.df - 2) if self.df > 2 else 1))
 
     def scoring(self, y: Array, mean: Array) -> tuple[Array, Array]:
-        step = (self.df + 3) * (y - mean) / (self.df + np.square((y - mean) / self.sigma))
-        return step, np.full(len(y), (self.df + 1) / (self.df + 3) / self.sigma**2)
+        score = (self.df + 1) * (y - mean) / (self.df * self.sigma**2 + np.square(y - mean))
+        return score, np.full(len(y), (self.df + 1) / (self.df + 3) / self.sigma**2)
 
     def deviances(self, y: Array, mean: Array) -> Array:
         return np.asarray((self.df + 1) * np.log1p(np.square((y - mean) / self.sigma) / self.df))
@@ -56,6 +55,6 @@ class Student(Family):
         height = -special.betaln(self.df / 2, 0.5) - np.log(self.df) / 2 - np.log(self.sigma)
         return np.asarray(weights * (height - self.deviances(y, mean) / 2))
 
-    def levels(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
+    def cdf(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
         level = special.stdtr(self.df, (y - mean) / self.sigma)
         return level, level

@@ -58,6 +58,11 @@ class Blocks:
     def blended(self) -> bool:
         return all(basis.blended for basis in self.bases)
 
+    @property
+    def disjoint(self) -> bool:
+        """Whether no two groups share a row, so that the moments hold all of Z'WZ."""
+        return not self.grouped or self.grouped.overlap == 1
+
     def read(self, coefficients: Array, at: Points, readout: bool = True) -> Array:
         """Z coefficients."""
         raw, own = self.to_raw(coefficients), np.array(coefficients[self.dense_size :])

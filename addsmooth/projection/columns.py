@@ -54,6 +54,18 @@ class Columns:
         penalty[columns] = np.inf
         return replace(self, penalty=penalty)
 
+    def with_groups(self, span: slice, matrix: Array) -> Columns:
+        """Penalise each group of the block in this span by a matrix."""
+        if span.start >= self.blocks.dense_size:
+            return replace(self, group_penalty=matrix)
+        penalty, columns = self.penalty.copy(), np.r_[span].reshape(-1, len(matrix))
+        i, j = np.triu_indices(len(matrix), 1)
+        penalty[columns] += matrix.diagonal()
+        pairs = np.reshape(
+            np.broadcast_arrays(columns[:, i], columns[:, j], matrix[i, j]), (3, -1)
+        ).T
+        return replace(self, penalty=penalty, couplings=np.vstack([self.couplings, pairs]))
+
     def scaled(self, factors: Array | float) -> Columns:
         """With the dense part's penalties multiplied: all alike, or each by its own factor."""
         couplings, each = self.couplings.copy(), np.broadcast_to(factors, self.penalty.shape)
@@ -76,15 +88,12 @@ class Columns:
 
     def pull(self, coefficients: Array) -> Array:
         """The penalty matrix times the coefficients."""
-        size, (i, j), values = (
-            self.blocks.dense_size,
-            self.couplings[:, :2].astype(int).T,
-            self.couplings[:, 2],
-        )
+        size, values = self.blocks.dense_size, self.couplings[:, 2]
+        i, j = self.couplings[:, :2].astype(int).T
         out = np.zeros(len(coefficients))
         out[self.kept] = self.penalty[self.kept] * coefficients[self.kept]
-        out[i] += values * coefficients[j]
-        out[j] += values * coefficients[i]
+        np.add.at(out, i, values * coefficients[j])
+        np.add.at(out, j, values * coefficients[i])
         if self.blocks.grouped:
             own = coefficients[size:].reshape(self.blocks.grouped.count, 1, -1)
             out[size:] = np.sum(self.group_penalty * own, axis=2).ravel()

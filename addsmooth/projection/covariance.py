@@ -37,18 +37,14 @@ class Covariance:
         inverse[np.ix_(kept, kept)] = variance * solution.inverse
         absorbed = np.zeros((len(solution.absorbed), blocks.dense_size))
         absorbed[:, kept] = solution.absorbed[:, :-1]
-        count, order, _ = solution.group_inverse.shape
-        squares = variance * solution.group_inverse, np.arange(count), np.arange(count + 1)
-        own = sparse.bsr_array(squares, (count * order,) * 2) if count else np.zeros((0, 0))
-        return cls(blocks, inverse, absorbed, sparse.csr_array(own))
+        return cls(blocks, inverse, absorbed, block_diagonal(variance * solution.group_inverse))
 
     def sandwich(self, points: Points, scores: Matrix) -> Covariance:
         """A⁻¹Z'SS'ZA⁻¹, if this is A⁻¹. `scores` S is sparse, with a row for each point."""
         blocks = self.blocks
         one_each = scores.nnz == scores.shape[1] == len(points) == len(np.unique(scores.indices))
-        if one_each and not blocks.grouped:
-            meat = Moments.of(blocks, Sample(points, scores.data**2)).gram[:-1, :-1]
-            return replace(self, dense=self.dense @ meat @ self.dense)
+        if one_each and blocks.disjoint:
+            return self.around_moments(Moments.of(blocks, Sample(points, scores.data**2)))
         by_unit, total = scores.T.tocsr(), None
         for units in slices(scores.shape[1], 1 + blocks.dense_size // 8):
             rows = np.unique(by_unit[units].indices)
@@ -56,6 +52,13 @@ class Covariance:
             total = part if total is None else total.plus(part)
         assert total is not None
         return total
+
+    def around_moments(self, meat: Moments) -> Covariance:
+        """Return A⁻¹MA⁻¹ for the matrix M that these moments hold, if this is A⁻¹."""
+        link = self.own @ meat.link_beyond(self.absorbed) @ self.dense
+        dense = self.dense @ meat.beyond(self.absorbed) @ self.dense
+        own = self.own @ block_diagonal(meat.own) @ self.own
+        return replace(self, dense=dense, own=own, link=link if self.blocks.grouped else None)
 
     def unit_sums(self, points: Points, scores: Matrix) -> tuple[Array, Matrix]:
         """S'Z: of the dense part, and of the grouped block. Those of two sets of rows add."""
@@ -74,12 +77,14 @@ class Covariance:
         )
 
     def plus(self, other: Covariance, factor: float = 1.0) -> Covariance:
-        """Both must come from one solution."""
+        """Add a multiple of another covariance, which must come from the same solution."""
         link = self.link
         if other.link is not None:
             link = factor * other.link if link is None else link + factor * other.link
         dense, own = self.dense + factor * other.dense, self.own + factor * other.own
         return replace(self, dense=dense, own=own, link=link)
+
+    __add__ = plus
 
     def between(self, functionals: Array) -> Array:
         """The covariance of functionals, one in each column."""
@@ -134,3 +139,9 @@ class Covariance:
         if self.link is not None:
             acted += 2 * members.spread(self.link)
         return np.asarray(row_dots(acted, rest) + (own @ self.own).multiply(own).sum(axis=1))
+
+
+def block_diagonal(squares: Array) -> Matrix:
+    count, order, _ = squares.shape
+    entries = squares, np.arange(count), np.arange(count + 1)
+    return sparse.csr_array(sparse.bsr_array(entries, (count * order,) * 2) if count else (0, 0))

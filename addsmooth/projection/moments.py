@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from addsmooth.projection import loops
 from addsmooth.projection.bases.groups import Members
 from addsmooth.projection.blocks import Blocks
-from addsmooth.projection.points import Array, Sample, accumulated, slices
+from addsmooth.projection.points import Array, Points, Sample, accumulated, row_dots, slices
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,55 +18,97 @@ class Moments:
     """The seminorm as a matrix: Z'WZ, with the response as the dense part's last column.
 
     `gram` is that of the dense part. For a grouped block, `own` holds each group's square, and
-    `link` its (groups, order, columns) products with the dense part.
+    `link` its (groups, order, columns) products with the dense part. `weight` totals the rows'
+    weights, for each predictor.
     """
 
     gram: Array
     own: Array
     link: Array
     rows: int
-    weight: float
+    weight: Array
     _cut: dict[bytes, Moments] = field(default_factory=dict, repr=False, init=False)
 
     @classmethod
     def of(cls, blocks: Blocks, sample: Sample, y: Array | None = None, known: int = 0) -> Moments:
-        """One pass. Products among the first `known` bases may be left 0, for `completed`."""
+        """Sum them in one pass. Products among the first `known` bases may be left 0."""
         y = np.zeros(len(sample)) if y is None else y
+        needed = blocks.grouped or sample.series
+        parts = slices(len(sample), blocks.dense_size + 1) if needed else []
+        chunks = (whitened(blocks, sample, rows, y) for rows in parts)
+        gram = None if sample.series else _independent_gram(blocks, sample, y, known)
+        return cls._of_whitened(blocks, chunks, sample.weights[None], gram)
+
+    @classmethod
+    def joint(
+        cls, blocks: Blocks, points: Points, responses: Array, precision: Array, owners: Array
+    ) -> Moments:
+        """Sum them for K responses, whose (K, K, rows) precision makes K whitened rows of each.
+
+        `owners` gives each dense column's response. The grouped block belongs to the first.
+        """
+        roots = np.linalg.cholesky(precision.T)
+
+        def chunks() -> Iterator[tuple[Array, Members | None]]:
+            for rows in slices(len(points), blocks.dense_size + 1):
+                at = points.chunk(rows)
+                matrix, members = blocks.matrix(at, False), blocks.members(at, False)
+                for root in roots[rows].transpose(2, 0, 1):
+                    y = row_dots(root, responses[:, rows].T)
+                    own = members and replace(members, columns=root[:, :1] * members.columns)
+                    yield np.column_stack([matrix * root[:, owners], y]), own
+
+        return cls._of_whitened(blocks, chunks(), precision.diagonal().T)
+
+    @classmethod
+    def _of_whitened(
+        cls,
+        blocks: Blocks,
+        chunks: Iterable[tuple[Array, Members | None]],
+        weights: Array,
+        gram: Array | None = None,
+    ) -> Moments:
         grouped, size = blocks.grouped, blocks.dense_size + 1
         count, order = (grouped.count, grouped.order) if grouped else (0, 0)
         own, link = np.zeros((count, order, order)), np.zeros((count, order, size))
-        if sample.series:
-            gram = np.zeros((size, size))
-        else:
-            gram = _independent_gram(blocks, sample, y, known)
-        for rows in slices(len(sample), size) if grouped or sample.series else ():
-            matrix, members = whitened(blocks, sample, rows, y)
-            if sample.series:
-                gram += matrix.T @ matrix
+        total = np.zeros((size, size)) if gram is None else gram
+        for matrix, members in chunks:
+            if gram is None:
+                total += matrix.T @ matrix
             if members:
                 members.collect(members.columns, own)
                 members.collect(matrix, link)
-        return cls(gram, own, link, len(sample), float(sample.weights.sum()))
-
-    @classmethod
-    def of_matrix(cls, gram: Array, sums: Array, y: Array) -> Moments:
-        """From X'X and X'y, for rows of weight 1."""
-        whole = np.block([[gram, sums[:, None]], [sums, y @ y]])
-        return cls(whole, np.zeros((0, 0, 0)), np.zeros((0, 0, len(whole))), len(y), float(len(y)))
+        return cls(total, own, link, weights.shape[1], weights.sum(axis=1))
 
     def __add__(self, other: Moments) -> Moments:
         arrays = self.gram + other.gram, self.own + other.own, self.link + other.link
         return Moments(*arrays, self.rows + other.rows, self.weight + other.weight)
 
-    def completed(self, earlier: Moments, same_response: bool = False) -> Moments:
-        """With the products among the leading columns taken from `earlier` moments."""
-        gram, known = self.gram.copy(), np.arange(len(earlier.gram) - 1)
-        known = np.append(known, -1) if same_response else known
-        gram[np.ix_(known, known)] = earlier.gram[: len(known), : len(known)]
+    def __sub__(self, other: Moments) -> Moments:
+        return replace(
+            self, gram=self.gram - other.gram, own=self.own - other.own, link=self.link - other.link
+        )
+
+    def beyond(self, absorbed: Array) -> Array:
+        """Return the Gram matrix of the dense columns, less the groups' fits to them."""
+        link = self.link[:, :, :-1].reshape(absorbed.shape)
+        return np.asarray(
+            self.gram[:-1, :-1] - absorbed.T @ self.link_beyond(absorbed) - link.T @ absorbed
+        )
+
+    def link_beyond(self, absorbed: Array) -> Array:
+        """Return the grouped block's products with those columns."""
+        own = self.own @ absorbed.reshape(*self.own.shape[:2], absorbed.shape[1])
+        return np.asarray((self.link[:, :, :-1] - own).reshape(absorbed.shape))
+
+    def completed(self, earlier: Moments) -> Moments:
+        """Take the products among the leading columns and the response from `earlier` moments."""
+        gram, known = self.gram.copy(), np.append(np.arange(len(earlier.gram) - 1), -1)
+        gram[np.ix_(known, known)] = earlier.gram
         return replace(self, gram=gram)
 
     def select(self, columns: Array) -> Moments:
-        """Of some dense columns. The last choice is kept, since selection repeats it."""
+        """Keep some dense columns. The last choice is kept, since selection repeats it."""
         if (key := columns.tobytes()) not in self._cut:
             keep = np.append(columns, len(self.gram) - 1)
             gram, link = self.gram.take(keep, 0).take(keep, 1), self.link.take(keep, 2)
@@ -75,7 +118,7 @@ class Moments:
 
 
 def whitened(
-    blocks: Blocks, sample: Sample, rows: slice, y: Array | None = None
+    blocks: Blocks, sample: Sample, rows: slice | Array, y: Array | None = None
 ) -> tuple[Array, Members | None]:
     """Some rows of `sample.root` times the dense part (and y), and times the grouped block."""
 

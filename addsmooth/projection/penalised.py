@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from addsmooth.projection.columns import Columns
 from addsmooth.projection.covariance import Covariance
 from addsmooth.projection.moments import Moments, whitened
 from addsmooth.projection.points import Array, Matrix, Points, Sample, row_dots, stacked
@@ -15,23 +15,25 @@ from addsmooth.projection.solution import Solution
 
 
 class Penalised(Smoother):
-    """The hat matrix Z A⁻¹ Z'W, of a solution and the rows that its moments came from.
+    """The hat matrix Z A⁻¹ Z'W of some columns on a sample.
 
-    Moments that are not `exact` give the traces. For all else they are summed afresh on first use.
+    A `solution` that is not given is found on first use. The `shares` of the df may be given
+    without it, where a search has estimated them.
     """
 
-    def __init__(self, solution: Solution, sample: Sample, exact: bool = True) -> None:
-        self.sample, self._given, self._exact = sample, solution, exact
-        self.blocks = solution.columns.blocks
-        self.size = self.blocks.size
+    def __init__(
+        self,
+        columns: Columns,
+        sample: Sample,
+        solution: Solution | None = None,
+        shares: Array | None = None,
+    ) -> None:
+        self.columns, self.sample, self._solution, self._shares = columns, sample, solution, shares
+        self.blocks, self.size = columns.blocks, columns.blocks.size
 
     @cached_property
     def solution(self) -> Solution:
-        return (
-            self._given
-            if self._exact
-            else Solution(self._given.columns, Moments.of(self.blocks, self.sample))
-        )
+        return self._solution or Solution(self.columns, Moments.of(self.blocks, self.sample))
 
     def solve(self, y: Matrix) -> Array:
         weighted = self.sample.weigh(y)
@@ -55,38 +57,28 @@ class Penalised(Smoother):
     @cached_property
     def sampling(self) -> Covariance:
         """A⁻¹Z'WZA⁻¹: the part of A⁻¹ that is no allowance for bias."""
-        inverse = self.inverse
-        if self.blocks.grouped:
-            return inverse.sandwich(self.sample.points, self.sample.root.T.tocsr())
-        return replace(
-            inverse, dense=inverse.dense @ self.solution.moments.gram[:-1, :-1] @ inverse.dense
-        )
+        if self.blocks.disjoint:
+            return self.inverse.around_moments(self.solution.moments)
+        return self.inverse.sandwich(self.sample.points, self.sample.root.T.tocsr())
 
     @cached_property
     def leverage(self) -> Array:
-        """In a series, that of the rows made independent."""
-        sample, inverse = self.sample, self.inverse
         if not self.blocks.blended:
             read, fitted = self._sides
-            return row_dots(read @ inverse.dense, fitted)
-        if sample.series is None:
-            return sample.weights * inverse.variances(sample.points, readout=False)
-
-        def chunk(rows: slice) -> Array:
-            return inverse.row_variances(*whitened(self.blocks, sample, rows))
-
-        return stacked(chunk, len(sample), self.blocks.dense_size)
+            return row_dots(read @ self.inverse.dense, fitted)
+        return leverages(self.inverse, self.sample)
 
     @cached_property
     def traces(self) -> dict[str, float]:
         """The moments give them, except where the fit is read otherwise than it was fitted."""
-        blocks, shares, traces = self.blocks, self._given.shares, dict[str, float]()
+        blocks, traces = self.blocks, dict[str, float]()
+        shares = self.solution.shares if self._shares is None else self._shares
         if not blocks.blended:
             shares = row_dots(self.inverse.dense, self._sides[0].T @ self._sides[1])
         for basis, span in zip(blocks.bases, blocks.spans, strict=True):
             traces[basis.term] = traces.get(basis.term, 0.0) + float(shares[span].sum())
         if grouped := blocks.grouped:
-            own = shares[-1] if grouped.overlap == 1 else self.leverage.sum() - shares[:-1].sum()
+            own = shares[-1] if blocks.disjoint else self.leverage.sum() - shares[:-1].sum()
             traces[grouped.term] = traces.get(grouped.term, 0.0) + float(own)
         return traces
 
@@ -95,3 +87,17 @@ class Penalised(Smoother):
         points = self.sample.points
         fitted = self.sample.weigh(self.blocks.matrix(points, readout=False))
         return self.blocks.matrix(points), fitted
+
+
+def leverages(inverse: Covariance, sample: Sample, rows: Array | None = None) -> Array:
+    """Return the leverages of some rows, or of all, from A⁻¹. In a series, of the innovations."""
+    blocks = inverse.blocks
+    own = np.arange(len(sample)) if rows is None else rows
+    if sample.series:
+
+        def chunk(part: slice) -> Array:
+            return inverse.row_variances(*whitened(blocks, sample, own[part]))
+
+        return stacked(chunk, len(own), blocks.dense_size)
+    points = sample.points if len(own) == len(sample) else sample.points.take(own)
+    return np.asarray(sample.weights[own] * inverse.variances(points, readout=False))

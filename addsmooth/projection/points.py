@@ -142,6 +142,14 @@ class Sample:
         """W v."""
         return self.root.T @ (self.root @ v) if self.series else scale_rows(self.weights, v)
 
+    def unweigh(self, v: Array) -> Array:
+        """Return W⁻¹v: the errors' covariance times v."""
+        return np.asarray(self._solver.solve(self._solver.solve(v, "T")))
+
+    @cached_property
+    def _solver(self) -> Any:
+        return sparse.linalg.splu(self.root.tocsc())
+
 
 def _rows_of(x: Array, rows: slice | Array) -> Array:
     """Each covariate stays in one piece of memory, as bases read them one by one."""

@@ -57,7 +57,7 @@ def project(space: Any, seminorm: Any) -> Smoother | Solution:
         case Columns(), Moments() as moments:
             return Solution(space, moments)
         case Columns(), Sample() as sample:
-            return Penalised(project(space, Moments.of(space.blocks, sample)), sample)
+            return Penalised(space, sample)
         case Full(), Seminorm(window=None) as fit:
             return local_fit(space, fit)
         case Additive(), Seminorm(window=None) as fit:

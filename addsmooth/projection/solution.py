@@ -62,6 +62,32 @@ class Solution:
         return np.asarray(self.group_inverse + shared)
 
     @cached_property
+    def diagonal(self) -> Array:
+        """The diagonal of A, with 0 for the columns that are left out."""
+        own = np.einsum("gaa->ga", self.moments.own + self.columns.group_penalty).ravel()
+        return self.expand(self.moments.gram.diagonal()[self.kept] + self.penalty.diagonal(), own)
+
+    def inverse_among(self, columns: Array) -> Array:
+        """Return the part of A⁻¹ among some of the kept dense columns."""
+        own = np.searchsorted(self.kept, columns)
+        return self.inverse.take(own, 0).take(own, 1)
+
+    def group_squares(self, span: slice, order: int) -> Array:
+        """Return each group's square of A⁻¹, for the block in this span."""
+        if span.start >= self.columns.blocks.dense_size:
+            return self.group_variances
+        return _squares(
+            self.inverse, self.kept.searchsorted(np.arange(span.start, span.stop)), order
+        )
+
+    def group_normals(self, span: slice, order: int) -> tuple[Array, Array]:
+        """Return each group's square of A, and one group's penalty, for the block in this span."""
+        if span.start >= self.columns.blocks.dense_size:
+            return self.moments.own + self.columns.group_penalty, self.columns.group_penalty
+        penalty = _squares(self.penalty, np.searchsorted(self.kept, np.r_[span][:order]), order)
+        return _squares(self.moments.gram, np.r_[span], order) + penalty, penalty[0]
+
+    @cached_property
     def shares(self) -> Array:
         """The effective df of each dense column, and last that of the whole grouped block."""
         shares = np.zeros(self.columns.blocks.dense_size + 1)
@@ -88,6 +114,12 @@ class Solution:
 
     def _divide(self, sums: Array) -> Array:
         return lapack.dpotrs(self.root, sums, lower=True)[0] if sums.size else sums  # type: ignore[no-any-return]
+
+
+def _squares(matrix: Array, columns: Array, order: int) -> Array:
+    """Return the squares on the diagonal, for these columns taken `order` at a time."""
+    own = columns.reshape(-1, order)
+    return matrix[own[:, :, None], own[:, None, :]]
 
 
 def invert_groups(own: Array, penalty: Array) -> tuple[Array, float]:

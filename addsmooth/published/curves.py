@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
+from typing import cast
 
 import numpy as np
 
-from addsmooth.fitting.fit import partial_residuals, term_values
-from addsmooth.projection import Blocks, Columns, Component, Moments, project
+from addsmooth.projection import Blocks, Columns, Component, Moments, Smoother, project
 from addsmooth.projection.bases.basis import Basis
 from addsmooth.projection.bases.lines import BlendedLines
 from addsmooth.projection.columns import backfitting
@@ -19,7 +19,8 @@ from addsmooth.search.criteria import descend
 from addsmooth.search.problem import Chosen, Problem
 from addsmooth.terms import INTERCEPT, SmoothTerm
 from addsmooth.terms.curves import Curve, curves_of
-from addsmooth.terms.term import Site
+from addsmooth.terms.priors.prior import Fixed
+from addsmooth.terms.term import Training
 
 PILOT_CELLS = 24
 STIFFER = 2.5  # the ratio between neighbouring stiffnesses of a pilot's curve
@@ -29,8 +30,10 @@ Block = tuple[Basis, Array | float]  # with its penalty
 def columns_of(problem: Problem, smooth: Sequence[Block]) -> Columns:
     """The linear terms, and then these blocks. Bases come from the user's weights."""
     sample = problem.unweighted.sample
-    site = Site(sample, sample, len(sample), 1, any(t.label == INTERCEPT for t in problem.terms))
-    linear = [(p.basis, 0.0) for term in problem.terms if term.linear for p in term.parts(site)]
+    training = Training(
+        sample, sample, problem.y, len(sample), 1, any(t.label == INTERCEPT for t in problem.terms)
+    )
+    linear = [(p.basis, 0.0) for term in problem.terms if term.linear for p in term.parts(training)]
     blocks = [*linear, *smooth]
     penalty = np.concatenate([np.broadcast_to(own, basis.size) for basis, own in blocks])
     return Columns(Blocks(tuple(basis for basis, _ in blocks)), penalty).identified(sample)
@@ -38,9 +41,8 @@ def columns_of(problem: Problem, smooth: Sequence[Block]) -> Columns:
 
 def blocks_at(problem: Problem, curve: Curve, h: float, nodes_per_h: float) -> list[Block]:
     """Smooth backfitting at a bandwidth: as published, or with `nodes_per_h` 0, blended."""
-    return [
-        (p.basis, p.penalty) for p in curve.given_parts(problem.unweighted.sample, h, nodes_per_h)
-    ]
+    parts = curve.given_parts(problem.unweighted.sample, h, nodes_per_h)
+    return [(part.basis, cast(Fixed, part.prior).penalty) for part in parts]
 
 
 def pilot_blocks(problem: Problem) -> dict[Curve, tuple[Block, float]]:
@@ -127,3 +129,14 @@ def bandwidth_rows(problem: Problem, h: Sequence[float]) -> Chosen:
     return {
         curve.key: {"h": value} for curve, value in zip(curves_of(problem.terms), h, strict=True)
     }
+
+
+def term_values(smoother: Smoother, y: Array) -> dict[str, Array]:
+    """Each term of the fit to y, at the data."""
+    coefficients, points = smoother.solve(y[:, None]), smoother.sample.points
+    return {term: smoother.read(coefficients, points.only(term))[:, 0] for term in points.terms}
+
+
+def partial_residuals(y: Array, values: Mapping[str, Array], *kept: str) -> Array:
+    """y less all terms but the `kept`."""
+    return np.asarray(y - sum(value for term, value in values.items() if term not in kept))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from addsmooth.fitting.fit import partial_residuals
 from addsmooth.projection import Columns, Smoother, profile
 from addsmooth.projection.bases.lines import FINE_GRID
 from addsmooth.projection.points import Array
@@ -12,6 +11,7 @@ from addsmooth.published.curves import (
     blocks_at,
     columns_of,
     curve_bandwidth,
+    partial_residuals,
     pilot_blocks,
     pilot_values,
 )

@@ -20,17 +20,13 @@ from addsmooth.published.classic import SmoothBackfit, additive_bandwidths
 from addsmooth.published.curves import columns_of
 from addsmooth.published.full import seminorm
 from addsmooth.published.joined import join
-from addsmooth.search.ordering import even_rows
+from addsmooth.search.ordering import canonical_order, evenly
 from addsmooth.search.problem import Problem, Tuning
 from addsmooth.terms import INTERCEPT, Term
 from addsmooth.terms.curves import kernel_name, kernel_of
 
 EXACT_ROWS, NODES_PER_H = 300, 12  # beyond so many rows, curves are interpolated between nodes
 Weights = Callable[[Array], Array]  # (points, 1) values of a covariate -> (points, rows) weights
-
-
-def smooth_terms(problem: Problem) -> list[Term]:
-    return [term for term in problem.terms if term.smooth]
 
 
 def curve_fit(problem: Problem, term: Term, h: float) -> Local:
@@ -99,7 +95,7 @@ class Backfit(LectureMethod):
     """The fixed point of centred one-dimensional fits to partial residuals, by one solve."""
 
     def pieces(self, problem: Problem, h: Array, per_h: float | None) -> dict[str, Piece]:
-        terms, mean = smooth_terms(problem), problem.sample.weights / len(problem)
+        terms, mean = problem.smooth_terms, problem.sample.weights / len(problem)
         per_h = per_h or (None if len(terms) * len(problem) <= 2000 else NODES_PER_H)
         curves = [
             centred(
@@ -130,12 +126,12 @@ class MarginalIntegration(LectureMethod):
     widening = 1.3
 
     def pieces(self, problem: Problem, h: Array, per_h: float | None) -> dict[str, Piece]:
-        terms = smooth_terms(problem)
+        terms = problem.smooth_terms
         sample = Sample.of(np.hstack([problem.x(term) for term in terms]), problem.sample.weights)
         (x,), tolerated = sample.points.terms.values(), WILD if terms[0].h else STEADY
         norm = Seminorm(sample, h, kernel_name(terms[0]), tolerated=tolerated)
         most = 60 if per_h else max(4_000_000 // len(x), 100)
-        rows = even_rows(sample.points, x[:, 0], most)
+        rows = evenly(canonical_order(sample.points, x[:, 0]), most)
         others, shares = x[rows], sample.weights[rows] / sample.weights[rows].sum()
 
         def average(pilot: Local, at: Array) -> Array:
@@ -169,7 +165,7 @@ class HengartnerSperlich(LectureMethod):
     search_rows = 1000
 
     def pieces(self, problem: Problem, h: Array, per_h: float | None) -> dict[str, Piece]:
-        terms, w = smooth_terms(problem), problem.sample.weights
+        terms, w = problem.smooth_terms, problem.sample.weights
         x, kernel = np.hstack([problem.x(term) for term in terms]), kernel_of(terms[0])
         density = stacked(lambda k: kernel.product(x[k], x, 1 / h) @ w, len(x), len(x))
         integrals = np.array(

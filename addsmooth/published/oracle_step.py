@@ -8,14 +8,13 @@ from functools import cache, partial
 import numpy as np
 from scipy.interpolate import BSpline
 
-from addsmooth.fitting.fit import term_values
 from addsmooth.projection import Block, Columns, Points, Smoother, project
 from addsmooth.projection.bases.axis import Axis
 from addsmooth.projection.local.expansion import Expansion, Piece
 from addsmooth.projection.points import Array
 from addsmooth.published.bandwidths import strongest_first
-from addsmooth.published.curves import columns_of, curve_bandwidth
-from addsmooth.published.lecture import NODES_PER_H, curve_fit, smooth_terms, tabulate
+from addsmooth.published.curves import columns_of, curve_bandwidth, term_values
+from addsmooth.published.lecture import NODES_PER_H, curve_fit, tabulate
 from addsmooth.search.criteria import descend
 from addsmooth.search.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning
 from addsmooth.terms import Term
@@ -41,7 +40,7 @@ class OracleStep(Estimator):
     def build(self, problem: Problem, tuning: Tuning) -> Expansion:
         pilot, points = self._built(problem, tuning["pilot"]), problem.sample.points
         pieces = {term.label: _kept(problem, term, pilot) for term in problem.terms if term.linear}
-        for term, h in zip(smooth_terms(problem), tuning["h"], strict=True):
+        for term, h in zip(problem.smooth_terms, tuning["h"], strict=True):
             curve = tabulate(problem, term, h, curve_fit(problem, term, h).weights, NODES_PER_H)
             others = points.only(*(label for label in points.terms if label != term.label))
             gain = curve.gain - pilot.transpose(curve.gain.T, others).T
@@ -82,7 +81,7 @@ class Splines(Estimator):
     PIECES = (1, 2, 3, 5, 8, 12, 18, 27, 40)
 
     def tune(self, problem: Problem) -> Tuning:
-        count = len(smooth_terms(problem))
+        count = len(problem.smooth_terms)
 
         @cache
         def score(steps: tuple[int, ...]) -> float:
@@ -107,7 +106,7 @@ class Splines(Estimator):
 
     def columns(self, problem: Problem, tuning: Tuning) -> Columns:
         blocks = []
-        for term, pieces in zip(smooth_terms(problem), tuning["pieces"], strict=True):
+        for term, pieces in zip(problem.smooth_terms, tuning["pieces"], strict=True):
             axis = problem.axis(term, 0)
             blocks.append((Block(term.label, 1, partial(_line, axis)), 0.0))
             # The slight ridge settles splines over no rows, or over only zeros of a binary y.

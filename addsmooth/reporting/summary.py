@@ -12,10 +12,9 @@ from addsmooth.fitting.default import Default
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.effects import structure
 from addsmooth.inference.tests.bootstrap import FEWEST_UNITS
-from addsmooth.inference.tests.terms import BEYOND_DOUBT, GLANCE, term_pvalues
+from addsmooth.inference.tests.terms import BEYOND_DOUBT, term_pvalues
 from addsmooth.inference.uncertainty import critical_value, two_sided
 from addsmooth.reporting.tables import Summary, Table
-from addsmooth.search.ordering import even_rows
 from addsmooth.terms import WINDOWED, Term
 
 if TYPE_CHECKING:
@@ -222,10 +221,8 @@ def _additivity(analysis: Analysis, term: Term) -> tuple[str, list[tuple[str, ..
     """A sentence on the test, and for a fit that lists no interactions, the pairs that it shows."""
     hypotheses, whole = analysis.hypotheses(), analysis.all_rows_hypotheses
     listed = bool(analysis.fit.selection and analysis.fit.selection.findings)
-    overall = 1.0
-    if listed and len(whole.base) > 2 * GLANCE:
-        glance = whole.take(np.sort(even_rows(whole.base.sample.points, whole.base.y, GLANCE)))
-        overall = glance.additivity(term.covariates).pvalue
+    *glance, _ = analysis.options.budget.looks(len(whole.base) * listed)
+    overall = whole.thinned(*glance).additivity(term.covariates).pvalue if glance else 1.0
     if overall >= BEYOND_DOUBT:
         overall = hypotheses.additivity(term.covariates).pvalue
     if overall >= 0.05:
@@ -237,7 +234,7 @@ def _additivity(analysis: Analysis, term: Term) -> tuple[str, list[tuple[str, ..
     opening = f"Additivity of {term.label} is rejected ({said(overall)})."
     if len(term.covariates) == 2:
         return f"{opening} That is, {' and '.join(term.covariates)} interact.", [term.covariates]
-    if listed and len(whole.base) > 2 * GLANCE:
+    if glance:
         return opening, []
     pairs = hypotheses.interacting(term.covariates)
     clear = {pair: p for pair, p in pairs.items() if p < 0.05}
@@ -272,17 +269,19 @@ def _setting(analysis: Analysis) -> list[str]:
         notes.append(f"Errors allow for {analysis.cluster_count:,} clusters.")
     if choice.name == "HAC":
         notes.append(f"Errors allow for correlation over {choice.lags} lags.")
-    if selection and selection.spread:
-        ratio = np.exp(np.ptp(selection.spread.limits))
+    plain = (
+        " The estimates are not weighed by it, as that would move them; the errors allow for it."
+    )
+    plain *= bool(selection and not selection.weighed)
+    if noise := analysis.noise_model:
+        ratio, given = np.exp(np.ptp(noise.limits)), request.variance != "auto"
+        use = "." + plain if plain and not given else ", and rows are weighed by it."
         how = (
             f"modelled as {request.variance.strip()}"
-            if rows.noise
+            if given
             else "clearly uneven, so its variance was modelled"
         )
-        notes.append(
-            f"The noise is {how}: its sd varies by a factor of {ratio:.3g}, and rows are "
-            "weighed by it."
-        )
+        notes.append(f"The noise is {how}: its sd varies by a factor of {ratio:.3g}{use}")
     if selection and selection.rho:
         time = (
             f"in {' within '.join(request.series_columns)}"
@@ -291,6 +290,7 @@ def _setting(analysis: Analysis) -> list[str]:
         )
         notes.append(
             f"Serial errors {time}: AR(1), with correlation {selection.rho:.3f} one step apart."
+            + plain * (not request.series_columns)
         )
     if analysis.sampled:
         notes.append(

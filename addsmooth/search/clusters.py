@@ -7,45 +7,51 @@ own design effect: hardly for a curve that every cluster shows, and much for one
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from addsmooth.projection.bases.basis import Constant
-from addsmooth.projection.bases.groups import Grouped, Groups
+from addsmooth.projection.bases.groups import Groups
+from addsmooth.projection.blocks import Blocks
+from addsmooth.projection.columns import Columns
 from addsmooth.projection.points import Array
 from addsmooth.search.rows import Batch
-from addsmooth.search.system import System
-from addsmooth.terms.parts import Parameter, Part, Prior
+from addsmooth.search.state import State
+from addsmooth.terms.parts import Part
+from addsmooth.terms.priors.groups import GroupCovariance, component
 
 CLUSTER = "(cluster)"  # its label among the points
 
 
-def working_intercept(parts: list[Part], batch: Batch, count: int) -> list[Part]:
-    """None is needed where the model's own groups are as fine, or where nothing is tuned."""
-    own = max((part.basis.size for part in parts if isinstance(part.basis, Grouped)), default=0)
-    if own >= count - 1 or not any(part.prior for part in parts) or batch.series:
+def working_intercept(parts: Sequence[Part], batch: Batch, count: int) -> list[Part]:
+    """Make it, unless the model's own groups are as fine or nothing is tuned."""
+    own = max((part.basis.size for part in parts if part.basis.group_count), default=0)
+    lattice = any(part.basis.overlap > 1 for part in parts)  # it must be the eliminated block
+    if own >= count - 1 or lattice or batch.series or not any(p.prior.parameters for p in parts):
         return []
-    prior = Prior((Parameter(CLUSTER, -1.0),), np.zeros((1, 1)))
-    return [Part(CLUSTER, Groups(CLUSTER, count, (Constant(CLUSTER),)), "random", prior=prior)]
+    basis = Groups(CLUSTER, count, (Constant(CLUSTER),))
+    return [Part(CLUSTER, basis, "random", prior=GroupCovariance((component(CLUSTER, -1.0),)))]
 
 
-def release(system: System) -> Array:
+def released(state: State) -> tuple[State, Array]:
     """Take the working intercept out, and hold the penalties at their raised values.
 
-    Returns each dense column's prior variance times its raised penalty squared, less what the
-    noise of the final fit would suggest; both in units of that noise.
+    Also return the prior variance that this leaves unaccounted for; see `Selection.prior_excess`.
     """
-    moments, trial, variances = system.moments, system.trial, system.variances
-    between = 1 / trial.precisions[-1]  # the clusters' variance over the noise's
-    size = variances.blocks.dense_size
-    gram, sums = moments.gram[:size, :size], moments.link[:, 0, :size]
-    free = np.flatnonzero(~variances.tuned[:size] & ~trial.reml.left_out)
+    layout, moments, columns = state.layout, state.system.moments, state.solution.columns
+    between = 1 / columns.group_penalty.item()  # the clusters' variance over the noise's
+    gram, sums = moments.gram[:-1, :-1], moments.link[:, 0, :-1]
+    free = np.flatnonzero(columns.penalty == 0)
     fits = np.linalg.lstsq(gram[np.ix_(free, free)], gram[free], rcond=1e-12)[0]
     squares = np.diag(gram) - np.einsum("ij,ij->j", gram[free], fits)
     shared = np.square(sums - sums[:, free] @ fits).sum(axis=0)
-    effects = 1 + between * shared / np.maximum(squares, 1e-9 * np.diag(gram) + 1e-300)
-    effects = np.where(variances.tuned[:size], effects, 1)
-    del system.parts[CLUSTER]
-    system.drop_eliminated()
-    system.hold(effects)
-    excess = np.maximum(effects / (1 + between * trial.reml.unit) - 1, 0)
-    return np.asarray(excess * effects * trial.precisions[:size] * ~trial.reml.left_out)
+    effects = 1 + layout.smooth * between * shared / np.maximum(
+        squares, 1e-9 * np.diag(gram) + 1e-300
+    )
+    raised, layout = columns.scaled(effects), replace(layout, eliminated=())
+    held = Columns(Blocks(columns.blocks.bases), raised.penalty, couplings=raised.couplings)
+    excess = np.maximum(effects / (1 + between * state.trial.reml.scales.units[0]) - 1, 0)
+    state = state.with_layout(layout).relinearised(groups=()).holding(held)
+    return state, excess * np.nan_to_num(held.penalty, posinf=0)

@@ -9,131 +9,113 @@ from functools import partial
 import numpy as np
 
 from addsmooth.projection.points import Array, spans
+from addsmooth.search.budget import Budget
+from addsmooth.search.layout import Piece, likeliest
 from addsmooth.search.rows import Batch, Predictor
-from addsmooth.search.system import System, likeliest
+from addsmooth.search.state import State
 from addsmooth.search.trials import Trials
-from addsmooth.search.variances import Piece
 from addsmooth.search.working import Working
 from addsmooth.terms.parts import Proposal
 from addsmooth.terms.scans import Grid, sum_in_grids
-from addsmooth.terms.term import Progress, Site, Term
+from addsmooth.terms.term import Progress, Term, Training
 
-TRIED_COLUMNS, TRIED_WINDOWS = 360, 16  # in one round
-# Up to so many rows a trial is cheap, and doubtful proposals get one too. On more, a rough look
-# must find this share of the price.
-CHEAP_ROWS, PROMISING = 20_000, 0.8
-MATTERS = 0.1  # and then this share of the df, which measure the error of the fit itself
+TRIED_COLUMNS, TRIED_WINDOWS = 360, 32  # in one round
+PROMISING = 0.8  # under strict screening, a rough look must find this share of a part's price,
+MATTERS = 0.1  # and this share of the df, which measure the error of the fit itself
+WANTING = 0.02  # without screening, further columns of present parts must add this share of the df
 
 
-def grow(system: System, terms: Sequence[Term], site: Site, turn: int) -> bool:
-    """One round. Returns whether anything changed."""
-    proposals = _proposals(system, terms, site, turn)
+def grow(state: State, terms: Sequence[Term], training: Training, turn: int) -> State | None:
+    """Make one round. Return None if it finds nothing to change."""
+    proposals = _proposals(state, terms, training, turn)
     if replacements := [proposal for proposal in proposals if not proposal.trial]:
-        for proposal in replacements:
-            system.parts[proposal.part.name] = proposal.part
-            for parameter in proposal.part.parameters if proposal.restart else ():
-                system.values[parameter.name] = parameter.start
-        system.move_to(system.rows)
-        return True
-    missing, df = system.missing()
-    share = MATTERS if system.rows.count > CHEAP_ROWS else MATTERS / 5
-    wanting = df > 0.5 + share * system.trial.solution.shares[:-1].sum()
-    tried = [_trial_piece(proposal, system) for proposal in proposals]
-    if not (tried or wanting):
-        return False
-    missing, known = missing if wanting else [], len(system.moments.gram) - 1
-    moments = system.extended([*missing, *tried])
-    accepted = []
-    for k, rise in Trials(system, moments, proposals, tried).accepted() if tried else ():
-        accepted.append(k)
-        for level in tried[k].part.parameters[:1]:
-            system.values[level.name] = level.start + rise
-    if not (accepted or wanting):
-        return False
-    fresh = [*missing, *tried]
-    own = spans([len(piece.positions) for piece in fresh])
-    kept = [*range(len(missing)), *(len(missing) + k for k in accepted)]
-    columns = np.concatenate(
-        [np.arange(known), *(known + np.arange(own[k].start, own[k].stop) for k in kept)]
+        restarted = {
+            p.name for own in replacements if own.restart for p in own.part.prior.parameters
+        }
+        values = {name: value for name, value in state.values.items() if name not in restarted}
+        layout = state.layout.with_parts({own.part.name: own.part for own in replacements})
+        return replace(state, values=values).refitted(layout)
+    missing, df = state.layout.missing(state.values, state.rows.count)
+    share = max(MATTERS * Budget.screening(state.rows.count), WANTING)
+    missing = missing if df > 0.5 + share * state.solution.shares[:-1].sum() else []
+    tried = [
+        Piece.of(p.part, likeliest(p.part.prior.log_variances({}), p.trial)) for p in proposals
+    ]
+    if not (tried or missing):
+        return None
+    moments = state.system.extended([*missing, *tried])
+    rises = dict(Trials(state, moments, proposals, tried).accepted()) if tried else {}
+    if not (rises or missing):
+        return None
+    levels = {proposals[k].part.prior.parameters[0]: rise for k, rise in rises.items()}
+    state = replace(
+        state,
+        values={**state.values, **{p.name: p.start + rise for p, rise in levels.items()}},
+        added={**state.added, **{proposals[k].part.name: proposals[k] for k in rises}},
     )
-    system.append([fresh[k] for k in kept], moments.select(columns))
-    if accepted and system.rows.in_memory and (more := system.missing()[0]):
-        system.append(more, system.extended(more))
-    system.prices |= {proposals[k].part.name: proposals[k].price for k in accepted}
-    return True
+    known = state.layout.blocks.dense_size + sum(len(piece.positions) for piece in missing)
+    own = spans([known, *(len(piece.positions) for piece in tried)])
+    moments = moments.select(np.r_[own[0], *(own[k + 1] for k in rises)])
+    state = state.joined([*missing, *(tried[k] for k in rises)], moments)
+    if rises and (more := state.layout.missing(state.values, state.rows.count)[0]):
+        return state.joined(more, state.system.extended(more))
+    return state
 
 
-def prune(system: System) -> bool:
-    """Drop the windows that no longer earn their price: those that fitted a patch of loud noise."""
-    trial, sizes = system.trial, [len(piece.positions) for piece in system.pieces]
-    weak = []
-    for name, price in system.prices.items():
-        own = np.repeat([piece.part.name == name for piece in system.pieces], sizes)
-        if system.parts[name].role == "window" and own.any():
-            without = replace(trial.reml, left_out=trial.reml.left_out | own).at(trial.theta)
-            if without.deviance - trial.deviance < price:
-                weak.append(name)
-    for name in weak:
-        del system.parts[name], system.prices[name]
-    if weak:
-        system.move_to(system.rows)
-    return bool(weak)
+def prune(state: State) -> State | None:
+    """Drop the windows that no longer earn their price, as they fitted a patch of loud noise."""
+    trial, layout = state.trial, state.layout
+
+    def gain(proposal: Proposal) -> float:
+        left_out = trial.reml.left_out | layout.marked([layout.spans[proposal.part.name]])
+        return replace(trial.reml, left_out=left_out).at(trial.theta).deviance - trial.deviance
+
+    weak = {name: None for name, own in state.added.items() if own.local and gain(own) < own.price}
+    added = {name: own for name, own in state.added.items() if name not in weak}
+    return replace(state, added=added).refitted(layout.with_parts(weak)) if weak else None
 
 
-def _proposals(system: System, terms: Sequence[Term], site: Site, turn: int) -> list[Proposal]:
-    """The most promising, as many as one round can try."""
-    moments, edf, parts = system.moments, system.edf(), system.parts.values()
-    noise, total = system.noise, system.trial.solution.shares[:-1].sum()
-    progress = {
-        term: Progress(
-            [p for p in parts if p.basis.term == term.label],
-            edf,
-            moments.rows,
-            moments.weight,
-            noise,
-            site,
-            turn,
-        )
-        for term in terms
-    }
+def _proposals(
+    state: State, terms: Sequence[Term], training: Training, turn: int
+) -> list[Proposal]:
+    """Gather the most promising proposals, as many as one round can try."""
+    layout, moments, edf = state.layout, state.system.moments, state.edf
+
+    def progress_of(term: Term) -> Progress:
+        parts = [part for part in layout.parts.values() if part.basis.term == term.label]
+        weight = moments.weight[layout.predictor_of(term.label)]
+        return Progress(parts, edf, moments.rows, weight, state.noise, training, turn)
+
+    progress = {term: progress_of(term) for term in terms}
     grids = {term: term.grids(progress[term]) for term in terms}
-    listed = [grid for own in grids.values() for grid in own]
-    if not listed:
+    by_predictor: dict[int, list[Grid]] = {}
+    for term in (term for term in terms if grids[term]):
+        by_predictor.setdefault(layout.predictor_of(term.label), []).extend(grids[term])
+    if not by_predictor:
         return []
-    sums = dict(
-        zip(
-            listed,
-            system.rows.total(partial(_scan, listed, system.working, system.predictor)),
-            strict=True,
-        )
-    )
+    totals = state.rows.total(partial(_scan, by_predictor, state.working, state.predictor))
+    sums = dict(zip((grid for own in by_predictor.values() for grid in own), totals, strict=True))
+    strictness, df = Budget.screening(moments.rows), state.solution.shares[:-1].sum()
     found = [
         proposal
         for term, own in grids.items()
         for proposal in term.proposals(progress[term], {grid: sums[grid] for grid in own})
-        if not (proposal.trial and proposal.part.name in system.parts)
-        and (
-            moments.rows <= CHEAP_ROWS
-            or proposal.promise > PROMISING * proposal.price + MATTERS * total
-        )
+        if not (proposal.trial and proposal.part.name in layout.parts)
+        and proposal.promise >= strictness * (PROMISING * proposal.price + MATTERS * df)
     ]
     found.sort(key=lambda proposal: proposal.price - proposal.promise)
     whole = [proposal for proposal in found if not proposal.local]
-    affordable = np.searchsorted(
-        np.cumsum([proposal.trial for proposal in whole]), TRIED_COLUMNS, side="right"
-    )
+    affordable = np.searchsorted(np.cumsum([own.trial for own in whole]), TRIED_COLUMNS, "right")
     return whole[:affordable] + [proposal for proposal in found if proposal.local][:TRIED_WINDOWS]
 
 
 def _scan(
-    grids: Sequence[Grid], working: Working, predictor: Predictor, batch: Batch
+    grids: dict[int, list[Grid]], working: Working, predictor: Predictor, batch: Batch
 ) -> list[Array]:
-    response, sample = working(batch)
-    residuals = response + predictor.shift - batch.predict(predictor)
-    return sum_in_grids(grids, batch.points, sample.weigh(residuals[:, None])[:, 0], sample.weights)
-
-
-def _trial_piece(proposal: Proposal, system: System) -> Piece:
-    assert proposal.part.prior is not None
-    count = proposal.trial if system.rows.in_memory else max(proposal.trial, proposal.part.first)
-    return Piece.of(proposal.part, likeliest(proposal.part.prior.log_variances({}), count))
+    """Sum the weighted residuals of each predictor in its grids."""
+    rows = working(batch)
+    scores = rows.weigh(working.residuals(batch, predictor))
+    each = (
+        sum_in_grids(own, batch.points, scores[k], rows.precision[k, k]) for k, own in grids.items()
+    )
+    return [sums for own in each for sums in own]

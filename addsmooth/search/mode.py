@@ -1,6 +1,7 @@
-"""Families by iterated projections, with the tuning inside the loop (Gu 1992).
+"""The one loop of every default fit: project the working response, and linearise again.
 
-No step is accepted that raises the penalised deviance.
+The tuning is inside the loop (Gu 1992). Steps are shortened until they lower the penalised
+deviance, and where they converge slowly, their limit is extrapolated.
 """
 
 from __future__ import annotations
@@ -8,155 +9,216 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
-from addsmooth.likelihoods.likelihood import Family
+from addsmooth.projection.points import Array
 from addsmooth.search.rows import Batch, Predictor
-from addsmooth.search.system import System
+from addsmooth.search.state import State, System
+from addsmooth.search.tune import ROUGHLY, tune
 from addsmooth.search.working import Working
 
+LOOSELY, CLOSELY, EXACTLY = 2.0, 1e-4, 1e-10  # what a further step may still promise, in deviance
 ITERATIONS = 100
-TUNED_ITERATIONS = 25  # after so many the parameters stay as they are, so that the loop must settle
-RUNAWAY = 40  # so many more steps towards the edge of the range mean that some effect is infinite
-HALVINGS = 2.0 ** -np.arange(1, 40)
-SHAPE_STEP = 0.02  # of the differences that give the shape's derivatives
+TUNED_ITERATIONS = 40  # after so many the parameters stay as they are, so that the loop must settle
+SEPARATED = 40  # so many more steps towards the edge of the range mean that some effect is infinite
+HALVINGS = np.split(2.0 ** -np.arange(1, 40), 13)  # of a step, three to a pass over the rows
+SLOW, MEMORY = 3, 6  # extrapolation begins after so many steps, and draws on the last so many
+BOLDEST = 30.0  # it goes at most so many times as far as the last step
+FARTHEST = 0.5  # and it moves the logarithm of a scale or a shape by at most this
+DAMPING = 0.5  # the share of its step that a shape takes beside group effects
+MOVING = 0.01  # a step of this size in a row's predictor still counts as a move
 
 
-def settle(system: System, tolerance: float) -> str:
-    """Until a step promises less than `tolerance` in the deviance, over the scale.
+class Step(NamedTuple):
+    """A move from `start` towards the projection `end`, which `promise`d this gain in deviance.
 
-    Returns "converged", "separated" or "unconverged".
+    It went `length` of the way, to a penalised deviance of `loss`. `to_edge` says whether means at
+    the edge of their range are still moving.
     """
-    if system.working.family.least_squares and not system.stand_in:
-        system.tune()
-        system.accept(system.solved)
-        return "converged"
-    running, closely = 0, tolerance < 1
+
+    start: Predictor
+    end: Predictor
+    length: float
+    promise: float
+    loss: float = np.inf
+    to_edge: bool = False
+
+    @property
+    def reached(self) -> Predictor:
+        if self.length == 1:
+            return self.end
+        way = self.end.coefficients - self.start.coefficients
+        return replace(self.end, coefficients=self.start.coefficients + self.length * way)
+
+
+def mode(state: State, tolerance: float = LOOSELY, tuning: float = ROUGHLY) -> State:
+    """Iterate until a step promises less than `tolerance`, with REML run to within `tuning`."""
+    if state.working.likelihood.least_squares and not state.rows.slack:
+        state = tune(state, tuning)
+        return replace(state, predictor=state.solved, status="converged")
+    closely, towards_edge, history = tolerance < LOOSELY, 0, list[tuple[Array, Array]]()
+    tolerance = max(tolerance, state.working.likelihood.tolerance)
     if closely:  # a close fit cannot be judged on the weights of an earlier one
-        system.reweigh()
+        state = state.relinearised()
     for iteration in range(ITERATIONS):
-        frozen = running or iteration >= TUNED_ITERATIONS
-        system.tune(np.inf if frozen else None)
-        length, promise, runaway = _step(system)
-        family, gain = _better_shape(system)
-        if system.stand_in and length < 1:  # it misled the step, so all the rows take over
-            system.stand_in = None
-        elif promise <= (
-            system.stand_in.tolerance if system.stand_in else tolerance
-        ) and gain <= max(tolerance, 1e-7):
-            system.runaway = runaway
-            running = running + 1 if runaway and closely else 0
-            if not running or running > RUNAWAY:
-                return "separated" if running else "converged"
-        elif length == 0 and gain <= tolerance:
+        frozen, before = bool(towards_edge) or iteration >= TUNED_ITERATIONS, state.working
+        # The groups' variances creep, and would stall where REML stopped short of its optimum.
+        fine = min(tuning, tolerance) if before.groups and tuning < np.inf else tuning
+        state = tune(state, np.inf if frozen else fine)
+        step = take_step(state)
+        state, rows = replace(state, predictor=step.reached), state.rows
+        after, gain = _following(state, step)
+        alike = len(after.groups) == len(before.groups)
+        if rows.slack and step.length < 1:  # the stand-in misled the step, so all rows take over
+            rows = rows.exact
+        elif alike and step.promise <= max(tolerance, rows.slack) and gain <= max(tolerance, 1e-7):
+            towards_edge = towards_edge + 1 if step.to_edge else 0
+            if not (towards_edge and closely) or towards_edge > SEPARATED:
+                return replace(state, status="separated" if towards_edge else "converged")
+        elif step.length == 0 and gain <= tolerance:
             break
-        system.reweigh(family=family)
-    return "separated" if runaway else "unconverged"
-
-
-def _step(system: System, start: Predictor | None = None) -> tuple[float, float, bool]:
-    """Move towards the projection, as far as that lowers the penalised deviance.
-
-    Returns the share of the way, the gain that the whole way promised, and whether means at the
-    edge of their range are still on the move.
-    """
-    if system.predictor.shift != system.shift:  # the start is not in the space
-        system.accept(system.solved)
-        return 1.0, np.inf, False
-    start, end, trial = start or system.carried, system.solved, system.trial
-    # Columns that were just left out are still in the start, at their prior's price.
-    columns = replace(
-        trial.solution.columns,
-        penalty=np.where(
-            trial.reml.left_out,
-            np.nan_to_num(trial.precisions[: end.blocks.dense_size], posinf=0),
-            trial.solution.columns.penalty,
-        ),
-    )
-    way = end.coefficients - start.coefficients
-
-    def objective(lengths: Sequence[float]) -> tuple[np.ndarray, float, int]:
-        deviances, squares, runaway = system.rows.total(
-            partial(_along, system.working, start, end, lengths)
+        steady = (
+            iteration >= SLOW
+            and alike
+            and not step.to_edge
+            and (gain < LOOSELY or bool(after.groups))
         )
-        penalties = [columns.roughness(start.coefficients + t * way) for t in lengths]
-        return deviances + penalties, squares, runaway
+        pair = _packed(replace(before, around=step.start)), _packed(replace(after, around=step.end))
+        history = [*history[1 - MEMORY :], pair] if steady else []
+        after = _extrapolated(state, after, history, step) if history[1:] else after
+        state = replace(state, predictor=after.around, system=System(rows, after, state.layout))
+    return replace(state, status="separated" if step.to_edge else "unconverged")
 
-    (before, after), squares, runaway = objective([0.0, 1.0])
-    promise = (squares + columns.roughness(way)) / system.trial.noise
+
+def take_step(state: State) -> Step:
+    """Move towards the projection, as far as that lowers the penalised deviance."""
+    start, end, columns = state.predictor, state.solved, state.solution.columns
+    if not np.array_equal(start.shifts, end.shifts):  # the columns cannot hold the start
+        return Step(end, end, 1.0, np.inf)
+    (before, after), squares, to_edge = _along(state, start, end, [0.0, 1.0])
+    promise = (
+        squares + columns.roughness(end.coefficients - start.coefficients)
+    ) / state.trial.noise
     # Under serial errors the projection solves an estimating equation, and minimises no deviance.
-    bar = np.inf if system.working.rho else before + 1e-11 * abs(before)
-    if after <= bar and after < np.inf:
-        system.accept(end)
-        return 1.0, promise, runaway > 0
-    if start.coefficients[outside := np.flatnonzero(trial.reml.left_out)].any():
-        inside = start.coefficients.copy()
-        inside[outside] = 0
-        return _step(system, replace(start, coefficients=inside))
-    for lengths in np.split(HALVINGS, 13):
-        values = objective(lengths.tolist())[0]
-        if (best := values.min()) <= bar and best < np.inf:
-            length = float(lengths[values.argmin()])
-            system.accept(Predictor(end.blocks, start.coefficients + length * way, end.shift))
-            return length, promise, runaway > 0
+    bar = (
+        np.finfo(float).max
+        if state.working.rho or before == np.inf
+        else before + 1e-11 * abs(before)
+    )
+    if after <= bar:
+        return Step(start, end, 1.0, promise, after, to_edge)
+    if start.coefficients[left_out := np.flatnonzero(columns.penalty == np.inf)].any():
+        inside = start.coefficients.copy()  # columns that were just left out went unpenalised
+        inside[left_out] = 0
+        return take_step(replace(state, predictor=state.predictor_with(inside)))
+    for lengths in HALVINGS:
+        losses = _along(state, start, end, lengths.tolist())[0]
+        if losses.min() <= bar:
+            return Step(start, end, lengths[losses.argmin()], promise, losses.min(), to_edge)
     if before == np.inf:
-        raise system.working.family.breakdown()
-    system.accept(start)
-    return 0.0, promise, runaway > 0
+        raise state.working.likelihood.breakdown()
+    return Step(start, end, 0.0, promise, before, to_edge)
 
 
 def _along(
+    state: State, start: Predictor, end: Predictor, lengths: Sequence[float]
+) -> tuple[Array, float, bool]:
+    """Return the penalised deviance at shares of the way, the way's weighted squares, and whether
+    it moves means that are at the edge of their range."""
+    losses, squares, edges = state.rows.total(partial(_losses, state.working, start, end, lengths))
+    way, columns = end.coefficients - start.coefficients, state.solution.columns
+    penalties = [columns.roughness(start.coefficients + length * way) for length in lengths]
+    return np.nan_to_num(losses + penalties, nan=np.inf, posinf=np.inf), squares, edges > 0
+
+
+def _losses(
     working: Working, start: Predictor, end: Predictor, lengths: Sequence[float], batch: Batch
-) -> tuple[np.ndarray, float, int]:
-    family, here = working.family, batch.predict(start) + batch.offset
-    way = batch.predict(end) + batch.offset - here
-    weights = working(batch)[1].weights
-    own = weights if family.least_squares else batch.weights  # the noise model's, if there is one
-    deviances = [family.deviance(batch.y, here + t * way, own) for t in lengths]
-    runaway = np.count_nonzero(family.at_edge(family.mean(here[np.abs(way) > 0.01])))
-    return np.array(deviances), float(weights @ way**2), int(runaway)
+) -> tuple[Array, float, int]:
+    likelihood, rows = working.likelihood_at(batch), working(batch)
+    here, way = batch.offset_added(batch.predict(start)), batch.predict(end) - batch.predict(start)
+    losses = np.array([batch.weights @ likelihood.losses(batch.y, here + t * way) for t in lengths])
+    if working.groups:  # the deviance is tilted, to have the slope that the working rows have
+        with np.errstate(all="ignore"):
+            plain = batch.weights * likelihood.derivatives(batch.y, here)[0]
+        scores = rows.weigh(working.residuals(batch, start))
+        losses -= 2 * np.vdot(scores - plain, way) * np.array(lengths)
+    edges = likelihood.at_edge(likelihood.mean(here[0, np.abs(way[0]) > MOVING]))
+    return losses, float(np.vdot(way, rows.weigh(way))), int(np.count_nonzero(edges))
 
 
-def _better_shape(system: System) -> tuple[Family, float]:
-    """One Newton step for the family's own parameters, and its gain in the deviance."""
-    family = system.working.family
-    if not family.estimated:
-        return family, 0.0
-    shape, penalised = np.array(family.shape), system.trial.solution.shares.sum()
-    penalised -= system.moments.rows - system.trial.reml.df
-    offsets = np.array(
-        [o for o in product((-1, 0, 1), repeat=len(shape)) if np.count_nonzero(o) < 2 or min(o) > 0]
-    )
-    families = [family.with_shape(shape + SHAPE_STEP * offset) for offset in offsets]
-    loglikes, information = system.rows.total(partial(_likelihoods, families, system.predictor))
-    # As in REML, each penalised df costs half the log of the information that it takes up.
-    values = dict(
-        zip(
-            map(tuple, offsets), loglikes - max(penalised, 0) / 2 * np.log(information), strict=True
-        )
-    )
-    axes, centre = np.eye(len(shape), dtype=int), values[(0,) * len(shape)]
-    above, below = (np.array([values[tuple(sign * axis)] for axis in axes]) for sign in (1, -1))
-    gradient, curvature = (above - below) / (2 * SHAPE_STEP), np.diag(2 * centre - above - below)
-    if len(shape) == 2:
-        curvature[0, 1] = curvature[1, 0] = above.sum() - centre - values[1, 1]
-    sizes, vectors = np.linalg.eigh(curvature / SHAPE_STEP**2)
-    along = vectors.T @ gradient
-    step = vectors @ (
-        along / np.maximum(sizes, np.abs(along) + 1e-12)
-    )  # at most 1 in any direction
-    better = np.clip(shape + step, *np.transpose(family.shape_bounds))
-    return family.with_shape(better), abs(float(gradient @ (better - shape)))
+def _following(state: State, step: Step) -> tuple[Working, float]:
+    """Return the working model after a step, and what its new shape gains in the deviance."""
+    working, solution, gain = state.working, state.solution, 0.0
+    likelihood, rows, scale = working.likelihood, solution.moments.rows, state.trial.noise
+    # Averaging over the group effects allows for their df, and REML's correction for the others'.
+    df = solution.shares.sum() - state.group_df
+    if likelihood.estimated and not likelihood.predictors[1:]:
+        (sums,) = state.rows.total(partial(_shape_sums, working, state.predictor))
+        likelihood, gain = likelihood.reshaped(sums, max(df - (rows - state.trial.reml.df), 0))
+        if working.groups:  # the shape and the variances would both make up for the same misfit
+            shape = DAMPING * np.array(likelihood.shape) + (1 - DAMPING) * np.array(
+                working.likelihood.shape
+            )
+            likelihood = replace(likelihood, shape=tuple(shape.tolist()))
+    if working.groups and likelihood.scale is None:
+        scale = state.rows.total(partial(_pearson, working, state.predictor))[0] / max(rows - df, 1)
+        gain += rows / 2 * np.log(scale / working.scale) ** 2
+    # The group effects' uncertainty enters once the plain steps have come near the mode.
+    groups = state.group_variances if working.groups or step.promise < LOOSELY else ()
+    return replace(
+        working, around=state.predictor, likelihood=likelihood, groups=groups, scale=scale
+    ), gain
 
 
-def _likelihoods(
-    families: Sequence[Family], predictor: Predictor, batch: Batch
-) -> list[np.ndarray]:
-    mean = families[0].inside(families[0].mean(batch.predict(predictor) + batch.offset))
-    loglikes = [family.loglikes(batch.y, mean, batch.weights, 1.0).sum() for family in families]
-    relative = [
-        family.scoring(batch.y, mean)[1] * families[0].variance(mean) for family in families
+def _shape_sums(working: Working, predictor: Predictor, batch: Batch) -> list[Array]:
+    means, masses = working.posterior(batch, predictor)
+    return [working.likelihood_at(batch).shape_sums(batch.y, means, batch.weights, masses)]
+
+
+def _pearson(working: Working, predictor: Predictor, batch: Batch) -> list[float]:
+    means, masses = working.posterior(batch, predictor)
+    residuals = working.likelihood.residuals(batch.y, means, batch.weights)
+    return [float(np.sum(masses * residuals**2))]
+
+
+def _packed(working: Working) -> Array:
+    """Put all that the loop changes into one vector."""
+    groups = (own.posterior.ravel() for own in working.groups)
+    return np.r_[
+        working.around.coefficients, np.log(working.scale), working.likelihood.shape, *groups
     ]
-    return [np.array(loglikes), np.array([own.sum() for own in relative])]
+
+
+def _extrapolated(
+    state: State, working: Working, history: Sequence[tuple[Array, Array]], step: Step
+) -> Working:
+    """Guess the fixed point from the last steps' starts and ends, by Anderson's (1965) mixing."""
+    starts, ends = np.transpose(history, (1, 0, 2))
+    metric, likelihood = np.sqrt(state.solution.diagonal), working.likelihood
+    count, widths = len(metric), [own.posterior.size for own in working.groups]
+    moves = (ends - starts)[:, :count] * metric
+    mixture = np.linalg.lstsq(np.diff(moves, axis=0).T, moves[-1], rcond=1e-8)[0]
+    jump = mixture @ np.diff(ends, axis=0)
+    reach = np.linalg.norm(jump[:count] * metric) / (BOLDEST * np.linalg.norm(moves[-1]) + 1e-300)
+    in_logs = np.abs(jump[count : count + 1 + len(likelihood.shape)]).max() / FARTHEST
+    guessed = ends[-1] - jump / max(reach, in_logs, 1)
+    sizes = np.cumsum([count, 1, len(likelihood.shape), *widths])
+    coefficients, log_scale, shape, *variances = np.split(guessed, sizes[:-1])
+    if likelihood.estimated and likelihood.shape_bounds:
+        shape = np.clip(shape, *np.transpose(likelihood.shape_bounds))
+    each = zip(working.groups, variances, strict=True)
+    guess = replace(
+        working,
+        around=state.predictor_with(coefficients),
+        likelihood=replace(likelihood, shape=tuple(shape.tolist())),
+        groups=tuple(replace(own, posterior=v.reshape(own.posterior.shape)) for own, v in each),
+        scale=float(np.exp(log_scale[0])),
+    )
+    # Only the plain loop has a deviance to judge the guess by.
+    bar = np.inf if working.groups or working.rho else step.loss
+    valid = all(np.linalg.eigvalsh(own.posterior).min() > 0 for own in guess.groups)
+    return (
+        guess if valid and _along(state, guess.around, guess.around, [0.0])[0][0] < bar else working
+    )

@@ -1,111 +1,111 @@
-"""The noise model: a small regression of the residuals' size, on the same engine."""
+"""The model of the noise: its log sd is a further predictor, fitted to the residuals' sizes.
+
+Its information is orthogonal to the mean's, so it has a system of its own in the same loop.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from addsmooth.likelihoods.gaussian import Sizes
 from addsmooth.projection.bases.basis import Constant
-from addsmooth.projection.bases.directions import Bends, Directions
-from addsmooth.projection.bases.products import Product
-from addsmooth.projection.columns import independent
 from addsmooth.projection.covariance import Covariance
-from addsmooth.projection.moments import Moments
-from addsmooth.projection.penalised import Penalised
-from addsmooth.projection.points import Points
-from addsmooth.search.reml import Reml
-from addsmooth.search.rows import Predictor
-from addsmooth.search.system import System, likeliest
-from addsmooth.search.variances import Piece, Variances
-from addsmooth.search.working import MEAN, WEIGHT, Spread, with_mean
-from addsmooth.terms.axes import default_axis
-from addsmooth.terms.parts import Parameter, Part, Prior
+from addsmooth.projection.penalised import leverages
+from addsmooth.projection.points import Array, Points, Sample
+from addsmooth.search.layout import Layout
+from addsmooth.search.mode import LOOSELY, mode
+from addsmooth.search.rows import Batch, Predictor
+from addsmooth.search.state import State
+from addsmooth.search.tune import tune
+from addsmooth.search.working import MEAN, WEIGHT, NoiseModel, Working, with_mean
+from addsmooth.terms.noise import noise_along_column
+from addsmooth.terms.parts import Part
 
-ITERATIONS = 8
 LEVERAGE_MATTERS = 50  # with fewer rows than this for each df
+LEAST_ROOM = 0.02  # the least share of its noise that a row's residual is taken to show
 EVIDENT = 6.0  # what a noise model that nobody asked for must gain in -2 log-likelihood
-HALF_WAVES = 3  # such a model has each covariate's directions below this frequency,
-FLOOR = 0.03  # and weighs no row as if it had less than this share of the mean variance
-LARGEST_EXCESS = 4.0  # a residual that is so many times too large pulls no harder
+FLOOR, GIVEN_FLOOR = 0.03, 1e-4  # the least relative variance that rows are weighed with
+TOLERANCE = 0.3  # in -2 log-likelihood: weights need no more precision
+NONE = -40.0  # a log variance that leaves nothing of a part
 
 
-def fit_spread(
-    system: System, covariates: Sequence[Directions], given: Sequence[Part] = ()
-) -> Spread | None:
-    """From the present fit's residuals: on the `given` parts, or else only if it is evident.
+def fit_noise(state: State, sample: Array, parts: Sequence[Part], given: bool) -> NoiseModel | None:
+    """Regress the residuals' sizes on the parts: in a sample of the rows, then in a step on all.
 
-    By default the log sd is a ridge fit on a few directions of each covariate, of the mean and of
-    the log weights.
+    Unless the parts were `given`, the mean and the weights are covariates too, and the result is
+    None where the noise is not evidently uneven.
     """
-    batch, solution = system.rows.local, system.trial.solution
-    mean, room = batch.predict(system.predictor), 1.0
-    if solution.shares.sum() > batch.count / LEVERAGE_MATTERS:
-        # Residuals are those of rows left out, or else a fit that chases the noise would hide it.
-        room = np.maximum(1 - Penalised(solution, system.working(batch)[1]).leverage, 0.02)
-    size = np.abs(batch.y - batch.offset - mean) * np.sqrt(batch.weights) / room
-    if not np.mean(size**2) > 1e3 * system.trial.reml.floor:
-        return None
-    points = with_mean(batch.points, mean, batch.weights).remembering()
-    parts = [Part("level", Constant(MEAN), "line"), *(given or _default_parts(covariates, points))]
-    variances = Variances(
-        [
-            Piece.of(
-                p, likeliest(p.prior.log_variances({}), p.first) if p.first and p.prior else None
-            )
-            for p in parts
-        ],
-        None,
+    matters = state.solution.shares.sum() * LEVERAGE_MATTERS > state.rows.count
+    sizes = partial(
+        _sizes, state.working, state.predictor, Covariance.of(state.solution) if matters else None
     )
-    blocks = variances.blocks
-    matrix, left_out = blocks.matrix(points), np.zeros(blocks.dense_size, bool)
-    gram, theta = matrix.T @ matrix, variances.start({})
-    free = np.flatnonzero(~variances.tuned & (variances.fixed == 0))
-    left_out[free] = ~independent(gram[np.ix_(free, free)])
-    # The sizes of serial errors follow one another, and so tell less than independent ones.
-    overlap = (1 + system.working.rho**2) / (1 - system.working.rho**2)
-    shift, log_sd = np.log(size.mean()), np.zeros(len(size))
-    for turn in range(ITERATIONS):  # scoring for a Gamma model, with large residuals reined in
-        excess = size / np.exp(shift + log_sd) - 1
-        working = log_sd + np.minimum(excess, LARGEST_EXCESS)
-        moments = Moments.of_matrix(gram, matrix.T @ working, working)
-        reml = Reml(variances, moments, left_out, overlap * float(np.mean(excess**2)))
-        trial = reml.maximise(theta, 0.3)
-        if (
-            not (turn or given)
-            and reml.at(np.r_[-40, theta[1:]]).deviance - trial.deviance < EVIDENT
-        ):
-            return None
-        theta, before, log_sd = trial.theta, log_sd, matrix @ trial.solution.coefficients
-        if np.abs(log_sd - before).mean() < 0.005:
-            break
-    model = Predictor(blocks, trial.solution.coefficients, 0.0)
-    covariance = Covariance.of(trial.solution, trial.noise)
-    edf, floor = float(trial.solution.shares.sum()) - 1, 1e-4 if given else FLOOR
-    unit = float(np.exp(2 * log_sd).mean())
-    fill = float(np.mean(1 / np.hypot(1, floor * unit / np.exp(2 * log_sd))))
-    return Spread(model, covariance, (log_sd.min(), log_sd.max()), floor, edf, unit, fill)
+    batch = sizes(state.rows.local, sample)
+    batch = replace(batch, points=batch.points.remembering())
+    if not np.mean(batch.y**2) > 1e3 * state.trial.reml.floor:
+        return None
+    parts = [Part("level", Constant(MEAN), "line"), *parts, *([] if given else _own(batch.points))]
+    start = State.start(Layout.of(parts, batch, batch.count), batch, Sizes(estimated=True))
+    noise = tune(start, TOLERANCE)
+    if not (given or _evident(noise)):
+        return None
+    noise = mode(noise, LOOSELY, TOLERANCE)
+    if batch.count < state.rows.count:
+        noise = tune(noise.relinearised(state.rows.mapped(sizes)), TOLERANCE)
+        noise, batch = replace(noise, predictor=noise.solved), noise.rows.local
+    log_sd, floor = batch.predict(noise.predictor)[0], GIVEN_FLOOR if given else FLOOR
+    variances = np.exp(2 * log_sd)
+    return NoiseModel(
+        noise.predictor,
+        Covariance.of(noise.solution, noise.trial.noise),
+        (log_sd.min(), log_sd.max()),
+        floor,
+        float(noise.solution.shares.sum()) - 1,
+        float(variances.mean()),
+        float(np.mean(1 / np.hypot(1, floor * variances.mean() / variances))),
+    )
 
 
-def _default_parts(covariates: Sequence[Directions], points: Points) -> list[Part]:
-    own = {label: points.terms[label][:, 0] for label in (MEAN, WEIGHT)}
-    extra = [
-        Bends.on(label, 0, default_axis(x, x), 4)
-        for label, x in own.items()
-        if np.ptp(x) > 1e-9 * np.abs(x).max()
-    ]
-    level, parts = Parameter("noise", -6.0), []
-    for k, factor in enumerate([*covariates, *extra]):
-        index = np.flatnonzero(factor.frequencies < HALF_WAVES)[:, None]
-        basis = Product(factor.term, (factor,), index)
-        prior = Prior((level,), basis.frequencies, None)
-        parts.append(
-            Part(
-                k,
-                basis,
-                "curve",
-                prior=replace(prior, decay=Parameter("fall", -1.0, -1.0, {"fall": 0.3})),
-            )
-        )
-    return parts
+def _sizes(
+    working: Working,
+    predictor: Predictor,
+    inverse: Covariance | None,
+    batch: Batch,
+    rows: Array | None = None,
+) -> Batch:
+    """Make a response of the rows' absolute residuals, or in a series of the innovations.
+
+    They are those of rows left out, or else a fit that chases the noise would hide it. But a small
+    group leaves only a share of the noise in its residuals, which count for that much of a row.
+    """
+    rows = np.arange(batch.count) if rows is None else rows
+    sample, mean = working(batch).sample(), batch.predict(predictor)[0]
+    room = share = np.ones(len(rows))
+    residuals = working.likelihood.residuals(batch.y, mean + batch.offset, batch.weights)
+    if sample.series:
+        residuals = Sample(sample.points, np.ones(batch.count), sample.series).root @ residuals
+    if inverse:
+        room = np.maximum(1 - leverages(inverse, sample, rows), LEAST_ROOM)
+    if inverse and inverse.blocks.grouped:
+        of_groups = replace(inverse, dense=np.zeros_like(inverse.dense))
+        share = np.maximum(1 - leverages(of_groups, sample, rows), LEAST_ROOM)
+    points = with_mean(batch.points.take(rows), mean[rows], batch.weights[rows])
+    return Batch(
+        points, np.abs(residuals[rows]) * np.sqrt(share) / room, share, np.zeros(len(rows))
+    )
+
+
+def _own(points: Points) -> list[Part]:
+    columns = {label: points.terms[label][:, 0] for label in (MEAN, WEIGHT)}
+    varying = {label: x for label, x in columns.items() if np.ptp(x) > 1e-9 * np.abs(x).max()}
+    return [noise_along_column(label, x, x) for label, x in varying.items()]
+
+
+def _evident(noise: State) -> bool:
+    """Compare with even noise. Each further variance that was looked at raises the bar."""
+    trial, flat = noise.trial, [not parameter.spreads for parameter in noise.layout.parameters]
+    even = trial.reml.at(np.where(flat, NONE, trial.theta))
+    return any(flat) and even.deviance - trial.deviance > EVIDENT + 2 * np.log(sum(flat))

@@ -13,8 +13,9 @@ from addsmooth.projection.bases.axis import Axis
 from addsmooth.projection.points import Array, Sample
 from addsmooth.projection.smoother import Smoother
 from addsmooth.runtime import tick
+from addsmooth.search.budget import Budget
 from addsmooth.search.criteria import Criterion
-from addsmooth.search.ordering import even_rows
+from addsmooth.search.ordering import canonical_order, evenly
 from addsmooth.terms import INTERCEPT, Term
 from addsmooth.terms.term import constant_term
 
@@ -36,12 +37,17 @@ class Problem:
     sample: Sample
     y: Array
     criterion: Criterion = field(default_factory=Criterion)
+    budget: Budget = Budget()
     origin: Problem | None = None
     axes: dict[tuple[str, int], Axis] = field(default_factory=dict)  # shared by derived problems
     memo: dict[object, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def smooth_terms(self) -> list[Term]:
+        return [term for term in self.terms if term.smooth]
 
     @property
     def multivariate(self) -> Term | None:
@@ -134,8 +140,13 @@ class Problem:
     def thinned(self, most: int) -> Problem:
         if len(self) <= most:
             return self
-        return self.derived(
-            ("thinned", most), lambda: self.take(even_rows(self.sample.points, self.y, most))
+        return self.derived(("thinned", most), lambda: self.take(evenly(self.order, most)))
+
+    @property
+    def order(self) -> Array:
+        """The rows in an order that is free of the table's, from which even samples are taken."""
+        return self.remember(
+            "order", lambda: canonical_order(self.sample.points, self.y, self.terms)
         )
 
     def score(self, smoother: Smoother) -> float:

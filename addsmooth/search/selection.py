@@ -2,55 +2,103 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from addsmooth.projection.columns import Columns
+from addsmooth.projection.covariance import Covariance
 from addsmooth.projection.points import Array
-from addsmooth.search.system import System
-from addsmooth.search.working import Spread
+from addsmooth.search.mode import CLOSELY, mode
+from addsmooth.search.state import State
+from addsmooth.search.working import NoiseModel
 from addsmooth.terms.parts import Finding
+
+NUDGE = 0.2  # of a variance component's parameter, to see how the whole fit follows it
+VAGUEST = 4.0  # the largest variance of such a parameter: near zero, a log variance has no bound
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
     """A model that no longer depends on any default.
 
-    Two things widen the coefficients' covariance. `drift` is a root of what the uncertainty of the
-    penalties adds, and `doubt` is each dense column's prior variance beyond what its penalty says,
-    times that penalty squared, where clusters have raised it.
+    Two things add to the coefficients' covariance A⁻¹:
+
+    - `parameter_error` is a root of what comes from estimating the other parameters.
+    - `prior_excess` is for penalties that were raised after tuning. For each dense column it is
+      the penalty squared times the prior variance, less the penalty.
+
+    `weighed` says whether any `noise` and `rho` that were found weigh the solve. `other_df` counts
+    the df of the noise model and of any further predictors. `scale` is the dispersion, where the
+    working residuals do not give it.
     """
 
     columns: Columns
     findings: tuple[Finding, ...] = ()
-    drift: Array | None = None
-    doubt: Array | None = None
-    spread: Spread | None = None
+    parameter_error: Array | None = None
+    prior_excess: Array | None = None
+    weighed: bool = True
+    noise: NoiseModel | None = None
     rho: float = 0.0
+    other_df: float = 0.0
+    scale: float | None = None
 
-    @classmethod
-    def of(cls, system: System) -> Selection:
-        trial, blocks, edf = system.trial, system.variances.blocks, system.edf()
-        places = {name: [np.zeros(0, int)] for name in system.parts}
-        for piece, span in zip(system.pieces, blocks.spans, strict=True):
-            places[piece.part.name].append(np.arange(span.start, span.stop))
-        if system.eliminated:
-            places[system.eliminated.name].append(np.arange(blocks.dense_size, blocks.size))
-        findings = []
-        for name, part in system.parts.items():
-            prior, tilt, variances = part.prior, 0.0, np.zeros(0)
-            if prior:
-                variances = np.exp(prior.log_variances(system.values)) / trial.reml.unit
-                tilt = system.values[prior.tilt.name] if prior.tilt else 0.0
-            own = part.basis.term, part.role, part.covariates, part.level
-            findings.append(Finding(*own, np.concatenate(places[name]), edf[name], variances, tilt))
-        drift = trial.drift if len(trial.theta) else None
-        return cls(
-            trial.solution.columns,
-            tuple(findings),
-            drift,
-            None,
-            system.working.spread,
-            system.working.rho,
+
+def findings_of(state: State) -> tuple[Finding, ...]:
+    layout, edf, found = state.layout, state.edf, []
+    for name, part in layout.parts.items():
+        unit = state.trial.reml.scales.units[layout.predictor_of(part.basis.term)]
+        prior = (
+            np.exp(part.prior.log_variances(state.values)) / unit,
+            part.prior.mixing(state.values),
         )
+        meaning = part.basis.term, part.role, part.covariates, part.level
+        found.append(Finding(*meaning, np.r_[layout.spans[name]], edf[name], *prior))
+    return tuple(found)
+
+
+def smoothness_error(state: State) -> Array:
+    """Return a root of what the uncertain smoothness adds to the dense coefficients' covariance.
+
+    It is the first-order term of Wood, Pya and Säfken (2016).
+    """
+    trial = state.trial
+    own = np.array([bool(parameter.spreads) for parameter in state.layout.parameters], bool)
+    slopes = trial.slopes[: state.layout.blocks.dense_size, own]
+    return _root(slopes, trial.derivatives[1][np.ix_(own, own)] / 2, np.inf)
+
+
+def variance_error(state: State) -> Array:
+    """Return the same for the variance components, where they move the coefficients.
+
+    Under a link they do so through the working rows too, so the slopes come from fitting again.
+    """
+    size, parameters = state.layout.blocks.dense_size, state.layout.parameters
+    own = [k for k, p in enumerate(parameters) if not p.spreads and state.working.groups]
+    slopes, hessian = np.zeros((size, len(own))), np.zeros((len(own), len(own)))
+    for j, name in enumerate(parameters[k].name for k in own):
+        values = {**state.values, name: state.values[name] + NUDGE}
+        nudged = mode(replace(state, values=values), CLOSELY, np.inf)
+        slopes[:, j] = (nudged.predictor.coefficients - state.predictor.coefficients)[:size] / NUDGE
+        hessian[j] = (nudged.trial.derivatives[0] - state.trial.derivatives[0])[own] / NUDGE
+    return _root(slopes, (hessian + hessian.T) / 4, VAGUEST)
+
+
+def other_predictors(state: State) -> tuple[Array, Array]:
+    """Mark the columns of all predictors but the first, and return a root of what estimating them
+    adds to the covariance: their own, and the first predictor's beyond that given them."""
+    layout = state.layout
+    spans = [
+        layout.spans[name] for name, p in layout.parts.items() if layout.predictor_of(p.basis.term)
+    ]
+    others = layout.marked(spans)
+    if not spans:
+        return others, np.zeros((len(others), 0))
+    inverse = Covariance.of(state.solution).dense
+    own = others & (state.solution.columns.penalty < np.inf)
+    return others, np.linalg.solve(np.linalg.cholesky(inverse[np.ix_(own, own)]), inverse[own]).T
+
+
+def _root(slopes: Array, information: Array, largest: float) -> Array:
+    values, vectors = np.linalg.eigh(information)
+    return np.asarray(slopes @ (vectors / np.sqrt(np.maximum(values, 1 / largest))))

@@ -1,4 +1,4 @@
-"""AR(1) errors: a change of seminorm, whose correlation REML chooses with the rest."""
+"""AR(1) errors: a whitening across rows, whose correlation REML chooses with the rest."""
 
 from __future__ import annotations
 
@@ -6,72 +6,67 @@ import numpy as np
 from scipy import optimize
 
 from addsmooth.projection.points import Array, Series
-from addsmooth.search.system import System
+from addsmooth.search.state import State
+from addsmooth.search.tune import ROUGHLY, tune
 
 ZIGZAG = -0.1  # a lag-one correlation that true innovations do not reach, and
-SPIKY = 1.85  # a root mean square over the median size that normal ones (1.48) do not
+SPIKY = 1.7  # a root mean square over the median size that normal ones (1.48) do not
 LIMIT = 3.8  # on atanh(rho): beyond 0.999 the errors cannot be told from the intercept
+WORTH_A_FIT, WORTH_KEEPING = 1.0, 8.0  # a score of the residuals, and then a gain in deviance
 
 
-def deviance(system: System) -> float:
-    """The restricted deviance with its terms in the seminorm and the prices paid, so that fits
-    compare."""
-    sample = system.working(system.rows.local)[1]
-    own = sample.series.log_determinant if sample.series else 0.0
-    return (
-        system.trial.deviance
-        + sum(system.prices.values())
-        + own
-        - float(np.log(sample.weights).sum())
-    )
-
-
-def overcorrects(system: System) -> bool:
-    """Whether the innovations are spiky, and otherwise zigzag like differences of independent
-    errors.
-
-    Then the correlation stands for a few jumps in the mean, and not for the errors of most rows.
-    """
-    batch, rho = system.rows.local, system.working.rho
-    assert batch.series is not None
-    residuals, series = batch.y - batch.offset - batch.predict(system.predictor), batch.series
-    innovations = residuals - (series.gaps > 0) * rho**series.gaps * residuals[series.previous]
-    spiky = np.sqrt(np.mean(innovations**2)) > SPIKY * np.median(np.abs(innovations))
-    return bool(spiky) and _rank_correlation(innovations, series) < ZIGZAG
-
-
-def fit_correlation(system: System, reach: float = 2 * LIMIT) -> None:
-    """Search within `reach` of the present value of atanh(rho), retuning at each step."""
-    start, best = dict(system.values), [np.inf, 0.0, system.values]
-    exact = system.tolerance < 0.01
+def with_correlation(state: State, reach: float = 2 * LIMIT, tuning: float = ROUGHLY) -> State:
+    """Search within `reach` of the present value of atanh(rho), tuning afresh at each step."""
+    best = [(np.inf, state)]
 
     def profile(z: float) -> float:
-        system.values = dict(start)  # so that the value does not depend on the path
-        system.reweigh(rho=float(np.tanh(z)))
-        system.tune()
-        if (value := deviance(system)) < best[0]:  # type: ignore[operator]
-            best[:] = value, system.working.rho, system.values
+        own = tune(state.relinearised(rho=float(np.tanh(z))), tuning)
+        best[0] = min(best[0], (value := _deviance(own), own), key=lambda pair: pair[0])
         return value
 
-    here = np.arctanh(system.working.rho)
+    here = np.arctanh(state.working.rho)
     bounds = max(here - reach, -LIMIT), min(here + reach, LIMIT)
-    optimize.minimize_scalar(
-        profile, bounds=bounds, method="bounded", options={"xatol": 1e-5 if exact else 0.03}
-    )
-    system.values = best[2]  # type: ignore[assignment]
-    system.reweigh(rho=best[1])
+    options = {"xatol": np.sqrt(tuning) / 10}  # the deviance is quadratic in the error
+    optimize.minimize_scalar(profile, bounds=bounds, method="bounded", options=options)
+    return best[0][1]
 
 
-def correlation_score(system: System, series: Series, edf: float) -> float:
-    """How many standard errors the residuals' ranks follow their predecessors'.
+def looks_serial(state: State, series: Series, label: str) -> bool:
+    """Say whether the residuals' ranks follow their predecessors'. `label` smooths the time.
 
     Ranks ignore the few large residuals that a sharp signal leaves. Smoothing itself makes
-    independent errors look negatively correlated, by about its `edf` over the rest of the df.
+    independent errors look negatively correlated, by about its edf over the rest of the df.
     """
-    batch = system.rows.local
-    residuals, n = batch.y - batch.offset - batch.predict(system.predictor), batch.count
-    lagged = _rank_correlation(residuals, series)
-    return float((lagged + edf / max(n - edf, 1)) * np.sqrt(n))
+    parts, n = state.layout.parts, state.rows.count
+    edf = sum(value for name, value in state.edf.items() if parts[name].basis.term == label)
+    lagged = _rank_correlation(_residuals(state), series)
+    return bool((lagged + edf / max(n - edf, 1)) * np.sqrt(n) > WORTH_A_FIT)
+
+
+def is_better(serial: State, independent: State) -> bool:
+    """Say whether serial errors clearly improve on independent ones.
+
+    Innovations that are spiky, and otherwise zigzag, show that the correlation stands for a few
+    jumps in the mean and not for the errors of most rows.
+    """
+    series, rho, residuals = serial.rows.local.series, serial.working.rho, _residuals(serial)
+    if not (series and rho > 0 and _deviance(independent) - _deviance(serial) > WORTH_KEEPING):
+        return False
+    innovations = residuals - series.with_rho(rho).correlation * residuals[series.previous]
+    spiky = np.sqrt(np.mean(innovations**2)) > SPIKY * np.median(np.abs(innovations))
+    standardised = serial.working(serial.rows.local).sample().root @ residuals
+    return not (spiky and _rank_correlation(standardised, series) < ZIGZAG)
+
+
+def _deviance(state: State) -> float:
+    """Add the whitening's terms and the prices to the REML deviance, so that fits compare."""
+    sample = state.working(state.rows.local).sample()
+    own = (sample.series.log_determinant if sample.series else 0.0) - np.log(sample.weights).sum()
+    return float(state.trial.deviance + own + sum(p.price for p in state.added.values()))
+
+
+def _residuals(state: State) -> Array:
+    return np.asarray(state.working.residuals(state.rows.local, state.predictor)[0])
 
 
 def _rank_correlation(values: Array, series: Series) -> float:

@@ -8,283 +8,154 @@ from functools import cached_property
 
 import numpy as np
 
-from addsmooth.likelihoods.likelihood import Family
-from addsmooth.projection.bases.basis import Constant
+from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.projection.points import Array, Sample, Series
-from addsmooth.search import clusters, serial, stand_in, tails
-from addsmooth.search.adjustments import adjustment, caution
+from addsmooth.search import clusters, serial
+from addsmooth.search.budget import Budget
 from addsmooth.search.growth import grow, prune
-from addsmooth.search.mode import settle
-from addsmooth.search.noise import fit_spread
-from addsmooth.search.ordering import canonical_order, evenly
-from addsmooth.search.rows import Batch, Rows
-from addsmooth.search.selection import Selection
-from addsmooth.search.system import System
-from addsmooth.terms import INTERCEPT, Term
-from addsmooth.terms.curves import curves_of
+from addsmooth.search.layout import Layout
+from addsmooth.search.mode import mode
+from addsmooth.search.noise import fit_noise
+from addsmooth.search.ordering import evenly
+from addsmooth.search.rows import Batch, Labels, Rows
+from addsmooth.search.state import State
 from addsmooth.terms.parts import Part
-from addsmooth.terms.term import Site, constant_term
+from addsmooth.terms.term import INTERCEPT, Term, Training
 
-TYPICAL_ROWS = 2000  # the first stage has at least so many rows,
-STAGE_RATIO = 8  # and each further stage so many times more
-REMEMBERED_ROWS = 20_000  # a stage up to this size keeps its columns from round to round
-NOISE_ROWS = 30_000  # a larger stage keeps the noise model of the stage before
-ROUNDS = 7  # of growth in one stage; each is two passes over its rows,
-DEAR_ROWS = 250_000  # and so a larger stage, which builds on the one before, has one round
+TYPICAL_ROWS = 2000  # from so many, terms learn how their covariates are spread
+ROUNDS = 7  # of growth in one stage, at most
 NOISE_ROUNDS = range(2, 4)  # structure comes first, so that misfit is not taken for noise
-LOOSELY, CLOSELY, EXACTLY = 2.0, 1e-4, 1e-10  # what a further step of reweighting may still promise
-SERIAL_SCORE, SERIAL_GAIN = 1.0, 8.0  # to try serial errors, and to keep them
+REWEIGHED = 0.02  # a smaller mean change in the log weights is not worth a new fit
+NOISE_CURVES = 4  # a variance formula's curves get the nodes that so many would have
 
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """What a search is to allow for.
+    """What a search is to allow for, beside the terms of the first predictor.
 
-    `noise` holds the terms of a model of the noise, or True to look for one. Each of
-    `possible_series` may order the rows in time; the key is the term that smooths it.
+    `others` are the terms of each further predictor, and `noise` those of a variance formula.
+    With `finds_noise`, uneven noise is looked for. Each of `possible_series` may order the rows in
+    time, and comes with the label of the term that smooths it. `clusters` is their number.
     """
 
-    noise: Sequence[Term] | bool = False
+    others: Sequence[Sequence[Term]] = ()
+    noise: Sequence[Term] | None = None
+    finds_noise: bool = False
     possible_series: Sequence[tuple[str, Series]] = ()
     clusters: int = 0
     criterion: str | None = None
+    budget: Budget = Budget()
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
-    """`status` is "converged", "separated" or "unconverged"."""
-
-    system: System
-    selection: Selection
-    status: str
-
-
-def search(terms: Sequence[Term], rows: Rows, family: Family, settings: Settings) -> Outcome:
-    plain = _Search(terms, rows, family, settings)
-    system = plain.run()
-    for label, series in settings.possible_series:
-        edf = sum(
-            value for name, value in system.edf().items() if system.parts[name].basis.term == label
-        )
-        if serial.correlation_score(system, series, edf) > SERIAL_SCORE:
-            other = _Search(terms, replace(rows.local, series=series), family, settings).run()
-            if (
-                serial.deviance(system) - serial.deviance(other) > SERIAL_GAIN
-                and other.working.rho > 0
-                and not serial.overcorrects(other)
-            ):
-                system = other
-                break
-    outcome = _finished(system, settings)
-    columns = outcome.selection.columns
-    if family.least_squares:
-        columns = tails.trusting(columns, system.noise_share)
-    columns = tails.extended(columns, plain.site.typical, rows.local.points)
-    return replace(outcome, selection=replace(outcome.selection, columns=columns))
-
-
-def converge(parts: Sequence[Part], batch: Batch, family: Family) -> Outcome:
-    """A family's fit on given parts."""
-    return _finished(System(parts, batch, family, _level(batch, family)), Settings())
-
-
-def _finished(system: System, settings: Settings) -> Outcome:
-    """The last, close steps, and then whatever changes the penalties after REML."""
-    parameters = system.variances.parameters
-    smooth = any(parameter.spreads for parameter in parameters)
-    # Without a smooth term the fit has outside values to match, and a solve is cheap.
-    system.tolerance = system.tolerance if smooth else EXACTLY**0.7
-    if system.working.rho:
-        serial.fit_correlation(system, reach=0.3)
-    status = "converged"
-    if system.runaway or not system.stand_in:  # with a stand-in, every step has settled already
-        system.stand_in = None
-        status = settle(system, CLOSELY if smooth else EXACTLY ** (0.7 if parameters else 1))
-    selection, doubt = Selection.of(system), None
-    if clusters.CLUSTER in system.parts:
-        doubt = clusters.release(system)
-        status = settle(system, CLOSELY)
-    if doubt is None and (factors := caution(system)) is not None:
-        system.hold(factors)
-        status = settle(system, CLOSELY)
-    for criterion in [
-        settings.criterion,
-        None,
-        None,
-        None,
-    ]:  # a family's new weights can undo a cap
-        if (factors := adjustment(system, criterion)) is None or np.all(factors == 1):
-            break
-        system.hold(factors)
-        status = settle(system, CLOSELY)
-    if system.held is not None:
-        selection = replace(Selection.of(system), drift=selection.drift, doubt=doubt)
-    return Outcome(system, selection, status)
-
-
-@dataclass(frozen=True, eq=False)
-class _Search:
+class Search:
     terms: Sequence[Term]
     rows: Rows
-    family: Family
+    likelihood: Likelihood
     settings: Settings
 
-    def run(self) -> System:
-        local, parts = self.rows.local, self._parts()
-        family = (
-            self.family.started(local.y, local.weights) if self.family.estimated else self.family
-        )
-        shift = _level(local, family) if self._has_constant else 0.0
-        stages = self._stages(parts)
-        system = System(parts, stages[0], family, shift)
-        if not self._has_constant and not family.least_squares:
-            system.start_from(_level(local, family))
-        for rows in stages:
-            if rows is not system.rows:
-                system.move_to(rows)
-                self._find_stand_in(system)
-            self._grow(system)
-        return system
+    def run(self) -> State:
+        """Search with independent errors, and again with serial ones where those seem likely."""
+        state = self._through_stages(self.rows)
+        for label, series in self.settings.possible_series:
+            if serial.looks_serial(state, series, label):
+                other = self._through_stages(replace(self.rows.local, series=series))
+                if serial.is_better(other, state):
+                    return other
+        return state
 
-    def _find_stand_in(self, system: System) -> None:
-        """A family sums its moments at every step, and so gains from one sooner."""
-        batch = system.rows.local
-        fewest = stand_in.FEWEST * (6 if self.family.least_squares else 2)
-        if (
-            system.rows.in_memory
-            and batch.count > fewest
-            and not any(term.coded for term in self.terms)
-            and not system.eliminated
-        ):
-            order = (
-                self._order
-                if batch.count == len(self._order)
-                else canonical_order(batch.points, batch.y)
-            )
-            system.stand_in = stand_in.StandIn.of(
-                batch, self.terms, system.working(batch)[1].weights, order
-            )
+    def sample(self, batch: Batch, size: int) -> Array:
+        """Return the positions of an even sample of a batch's rows."""
+        if size >= batch.count:
+            return np.arange(batch.count)
+        return np.sort(evenly(batch.order(self._all_terms), size))
 
-    def _grow(self, system: System) -> None:
-        rows = system.rows
-        noise = bool(self.settings.noise) and (
-            rows.in_memory and (rows.count <= NOISE_ROWS or self._only_stage)
+    @cached_property
+    def training(self) -> Training:
+        local, terms = self.rows.local, self._all_terms
+        sample = typical = Sample.of(local.points, local.weights)
+        curves, noise = sum(t.curve_count for t in terms), self.settings.noise
+        if curves or noise or self.settings.finds_noise or any(t.factors[1:] for t in terms):
+            typical = sample.take(self.sample(local, TYPICAL_ROWS))
+        intercept = any(term.label == INTERCEPT for term in terms)
+        return Training(sample, typical, local.y, self.rows.count, max(curves, 1), intercept)
+
+    def _through_stages(self, rows: Rows) -> State:
+        local, budget = rows.local, self.settings.budget
+        parts = self._parts(local)
+        groups = max(part.basis.group_count for part in parts)
+        # A sample would break up a series, and there is nothing to warm up without smoothness.
+        warm_up = any(p.spreads for part in parts for p in part.prior.parameters)
+        sizes = (
+            budget.stages(rows.count, local.count, groups) if warm_up and not local.series else []
         )
-        if rows.local.series:
-            serial.fit_correlation(system)
-        settle(system, LOOSELY)
-        dear = not rows.in_memory or (rows.count > DEAR_ROWS and system.stand_in)
-        for turn in range(1 if dear else ROUNDS):
-            if noise and turn in NOISE_ROUNDS:
-                noise = self._weigh_noise(system)
-            if grow(system, self.terms, self.site, turn):
-                settle(system, LOOSELY)
-            elif not (noise and turn < NOISE_ROUNDS.start and self._weigh_noise(system)):
+        stages = [*(local.take(self.sample(local, size)) for size in sizes), rows]
+        stages = [own.cached(budget.cached_rows) for own in stages]
+        constant = any(term.holds_constant(local.points.terms[term.label]) for term in self.terms)
+        layout = Layout.of(parts, local, stages[0].count, self._labels)
+        state = self._grown(State.start(layout, stages[0], self.likelihood, constant))
+        for own in stages[1:]:
+            size = 0 if groups else budget.stand_in(own.count, not self.likelihood.least_squares)
+            state = state.refitted(state.layout, own)
+            cheaper = own.cheaper(size, self._all_terms, state.working)
+            state = self._grown(replace(state, system=replace(state.system, rows=cheaper)))
+        return state
+
+    def _grown(self, state: State) -> State:
+        """Grow the fit on one stage's rows, and model their noise on the way."""
+        state = mode(serial.with_correlation(state) if state.rows.local.series else state)
+        noisy = self.settings.finds_noise or self.settings.noise is not None
+        for turn in range(ROUNDS):
+            if noisy and turn in NOISE_ROUNDS:
+                weighed = self._weighed(state)
+                state, noisy = weighed or state, weighed is not None
+            if grown := grow(state, self._all_terms, self.training, turn):
+                state = mode(grown)
+            elif noisy and turn < NOISE_ROUNDS.start and (weighed := self._weighed(state)):
+                state = weighed
+            else:
                 break
+        return state
 
-    def _weigh_noise(self, system: System) -> bool:
-        """Returns whether the weights changed."""
-        batch, given = system.rows.local, self.settings.noise
-        covariates = (
-            [d for term in self.terms for d in term.directions(self.site)] if given is True else []
-        )
-        parts = [] if isinstance(given, bool) else _noise_parts(given, self.site)
-        spread, mean = fit_spread(system, covariates, parts), batch.predict(system.predictor)
-        fresh = spread.precision(batch.points, mean, batch.weights) if spread else batch.weights
-        change = np.abs(np.log(fresh / system.working(batch)[1].weights)).mean()
-        if change < 0.02 and not (parts and system.working.spread is None):
-            return False
-        system.reweigh(spread=spread)
-        settle(system, LOOSELY)
-        if prune(system):
-            settle(system, LOOSELY)
-        return True
+    def _weighed(self, state: State) -> State | None:
+        """Fit the noise afresh and weigh the rows by it, unless that would hardly change them."""
+        batch, given, parts = state.rows.local, self.settings.noise is not None, self._noise_parts
+        size = self.settings.budget.noise_sample(sum(part.basis.size for part in parts))
+        noise = fit_noise(state, self.sample(batch, size), parts, given)
+        if noise is None and state.working.noise is None:
+            return None
+        fresh = state.relinearised(noise=noise)
+        change = np.log(fresh.working(batch).precision / state.working(batch).precision)
+        if np.abs(change).mean() < REWEIGHED and (state.working.noise or not given):
+            return None
+        pruned = prune(fresh := mode(fresh))
+        return mode(pruned) if pruned else fresh
 
-    def _parts(self) -> list[Part]:
-        """Terms with `by` come last, so that they give way where they overlap others."""
-        ordered = sorted(self.terms, key=lambda term: (not term.linear, term.by is not None))
-        parts = [part for term in ordered for part in term.parts(self.site)]
-        smooth = [term for term in ordered if term.smooth]
-        if smooth and not self.site.has_intercept:
-            at = sum(part.basis.term in {t.label for t in ordered if t.linear} for part in parts)
-            parts.insert(at, Part("constant", Constant(smooth[0].label), "level"))
-        if count := self.settings.clusters:
-            parts += clusters.working_intercept(parts, self.rows.local, count)
-        return parts
+    def _parts(self, batch: Batch) -> list[Part]:
+        named: dict[object, Part] = {}
+        for term in sorted(self.terms, key=lambda term: term.precedence):
+            for part in term.parts(self.training):
+                named.setdefault(part.name, part)  # smooth terms may each offer the one constant
+        training = replace(self.training, has_intercept=True)
+        parts = [*named.values()]
+        parts += [part for own in self.settings.others for t in own for part in t.parts(training)]
+        return parts + clusters.working_intercept(parts, batch, self.settings.clusters)
 
-    def _stages(self, parts: Sequence[Part]) -> list[Rows]:
-        """Even samples that warm up the search, and then all the rows.
+    @cached_property
+    def _noise_parts(self) -> list[Part]:
+        if self.settings.noise is None:
+            return [part for term in self.terms for part in term.noise_parts(self.training)]
+        training = replace(self.training, has_intercept=True, curves=NOISE_CURVES)
+        return [part for term in self.settings.noise for part in term.parts(training)]
 
-        A sample would break up series, and leave groups with a row or two.
-        """
-        local, sizes = self.rows.local, list[int]()
-        sampled = any(part.prior and part.prior.decay for part in parts) and not local.series
-        fewest = max(
-            TYPICAL_ROWS, *(3 * term_groups(part) for part in parts if self.rows.in_memory), 0
-        )
-        size = self.rows.count
-        while sampled and (size := size // STAGE_RATIO) >= fewest:
-            sizes.insert(0, size)
-        sizes = [size for size in sizes if size < local.count]
-        stages: list[Rows] = [local.take(np.sort(evenly(self._order, size))) for size in sizes]
-        if not self.rows.in_memory and sampled and (not stages or local.count == self.rows.count):
-            stages.append(local)
-        stages.append(self.rows)
-        return [
-            s.local.remembering() if s.in_memory and s.count <= REMEMBERED_ROWS else s
-            for s in stages
-        ]
+    @cached_property
+    def _all_terms(self) -> list[Term]:
+        return [*self.terms, *(term for own in self.settings.others for term in own)]
 
     @property
-    def _only_stage(self) -> bool:
-        return self.settings.noise is not True or self.rows.local.series is not None
-
-    @cached_property
-    def _order(self) -> Array:
-        local = self.rows.local
-        return canonical_order(local.points, local.y)
-
-    @cached_property
-    def site(self) -> Site:
-        local = self.rows.local
-        sample = typical = Sample.of(local.points, local.weights)
-        curves = len(curves_of(tuple(self.terms)))
-        if local.count > TYPICAL_ROWS and (
-            self.settings.noise or not all(t.linear for t in self.terms)
-        ):
-            typical = sample.take(np.sort(evenly(self._order, TYPICAL_ROWS)))
-        return Site(
-            sample,
-            typical,
-            self.rows.count,
-            max(curves, 1),
-            any(t.label == INTERCEPT for t in self.terms),
+    def _labels(self) -> Labels:
+        first = [term.label for term in self.terms] + [clusters.CLUSTER] * bool(
+            self.settings.clusters
         )
-
-    @cached_property
-    def _has_constant(self) -> bool:
-        return any(t.smooth for t in self.terms) or bool(
-            constant_term(self.terms, self.rows.local.points)
-        )
-
-
-def term_groups(part: Part) -> int:
-    return getattr(part.basis, "count", 0)
-
-
-def _level(batch: Batch, family: Family) -> float:
-    """The constant from which the predictor sets out."""
-    if family.link is None:
-        return family.centre(batch.y - batch.offset, batch.weights)
-    level = family.predictor(np.array([family.centre(batch.y, batch.weights)]))[0]
-    if not np.isfinite(level):
-        raise family.breakdown()
-    return float(
-        level - np.log(np.average(np.exp(np.minimum(batch.offset, 300)), weights=batch.weights))
-    )
-
-
-def _noise_parts(terms: Sequence[Term], site: Site) -> list[Part]:
-    return [
-        part for term in terms for part in term.parts(replace(site, has_intercept=True, curves=4))
-    ]
+        others = [tuple(term.label for term in own) for own in self.settings.others]
+        return (tuple(first), *others) if others else ()

@@ -3,55 +3,51 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from addsmooth.projection.bases.basis import Basis
 from addsmooth.projection.blocks import Blocks
 from addsmooth.projection.moments import Moments
 from addsmooth.projection.points import Array, spans
 from addsmooth.projection.solution import eliminate
-from addsmooth.search.system import System
-from addsmooth.search.variances import Piece
+from addsmooth.search.layout import Piece
+from addsmooth.search.rows import Batch, Predictor
+from addsmooth.search.state import State
+from addsmooth.search.working import Working
 from addsmooth.terms.parts import Proposal
 
 SIZES = np.exp(np.arange(-1, 22.0, 0.5))[:, None]  # variances tried, in units of their own noise
-LOCAL_PER_ROUND = 3  # windows: each changes the residuals that the next is placed by
-CHECKED = 10  # so many of the best windows are checked against the rows,
-ROBUST_SCORE, FEWEST_ROWS = 4.0, 3.0  # for this squared score under their own noise, on so many
+LOCAL_PER_ROUND = 3  # windows: each changes the residuals that the next is placed by,
+CLEAR = 2.0  # unless it gains so many times its price, and so would be found in any case
+LOUDEST = 3.0  # residuals that are louder than so many times the noise may be a window's misfit
+ROBUST_SCORE = 3.0  # a window's squared score must pass this under its rows' own noise,
+WILD_ROWS, WILD = 4, 2.0  # and it must pay with so many rows drawn to within so many sds of it
 
 
 class Trials:
-    """The proposals' pieces are the last columns of `moments`."""
+    """Some proposals beside a state's fit. Their pieces are the last columns of `moments`."""
 
     def __init__(
-        self,
-        system: System,
-        moments: Moments,
-        proposals: Sequence[Proposal],
-        pieces: Sequence[Piece],
+        self, state: State, moments: Moments, proposals: Sequence[Proposal], pieces: Sequence[Piece]
     ) -> None:
-        self.system, self.proposals, self.pieces, self.rows = (
-            system,
-            proposals,
-            pieces,
-            moments.rows,
-        )
-        solution, size = system.trial.solution, len(moments.gram) - 1
+        self.state, self.proposals, self.pieces = state, proposals, pieces
+        solution, size = state.solution, len(moments.gram) - 1
         self.spans, count = spans([len(piece.positions) for piece in pieces]), len(solution.kept)
-        self.moments = moments.select(np.r_[solution.kept, size - self.spans[-1].stop : size])
-        gram = eliminate(self.moments, solution.group_inverse)[0]
+        own = moments.select(np.r_[solution.kept, size - self.spans[-1].stop : size])
+        gram = eliminate(own, solution.group_inverse)[0]
+        self.squares, mixed = own.gram.diagonal()[count:], gram[count:, :count]
         # What the fit leaves of the new columns and, in the last row, of the response.
-        self.rest = (
-            gram[count:, count:] - gram[count:, :count] @ solution.inverse @ gram[:count, count:]
-        )
-        self.shapes = [p.part.prior.log_variances({})[p.positions] for p in pieces if p.part.prior]
-        self.roots = [
-            np.exp((own - own.max()) / 2) / np.sqrt(moments.weight) for own in self.shapes
-        ]
+        self.rest = gram[count:, count:] - mixed @ solution.inverse @ mixed.T
+        self.predictors = [state.layout.predictor_of(piece.basis.term) for piece in pieces]
+        self.shapes = [piece.part.prior.log_variances({})[piece.positions] for piece in pieces]
+        each = zip(self.shapes, moments.weight[self.predictors], strict=True)
+        self.roots = [np.exp((shape - shape.max()) / 2) / np.sqrt(w) for shape, w in each]
 
     def accepted(self) -> Iterator[tuple[int, float]]:
-        """Forward selection. It gives each proposal that earns its price, and the rise in its
-        level.
+        """Select forwards. Yield each proposal that earns its price, and the rise in its level.
 
         Parts of few covariates go first, since they leak into those of more; windows go last.
         """
@@ -59,35 +55,29 @@ class Trials:
         left = sorted(
             (k for k, profit in enumerate(profits) if profit > 0), key=lambda k: -profits[k]
         )
-        local = [k for k in left if self.proposals[k].local][:CHECKED]
+        local = [k for k in left if self.proposals[k].local]
         left = [k for k in left if not self.proposals[k].local] + self._sound(local)
         taken = 0
-        while left := [k for k in left if taken < LOCAL_PER_ROUND or not self.proposals[k].local]:
-            found = {k: self._profit(k) for k in left}
-            if not (
-                left := sorted(
-                    (k for k in left if found[k][0] > 0),
-                    key=lambda k: (self._turn(k), -found[k][0]),
-                )
-            ):
+        while True:
+            found, crowded = {k: self._profit(k) for k in left}, taken >= LOCAL_PER_ROUND
+            bars = [(CLEAR - 1) * own.price * (crowded and own.local) for own in self.proposals]
+            if not (left := [k for k in left if found[k][0] > bars[k]]):
                 return
-            best = left.pop(0)
+            left.remove(best := min(left, key=lambda k: (self._turn(k), -found[k][0])))
             taken += self.proposals[best].local
             self._absorb(best, size := found[best][1])
-            yield best, float(np.log(size / self.rows) - self.shapes[best].max())
+            yield best, float(np.log(size / self.state.rows.count) - self.shapes[best].max())
 
     def _turn(self, k: int) -> float:
         return np.inf if self.proposals[k].local else len(self.pieces[k].part.covariates)
 
     def _profit(self, k: int) -> tuple[float, float]:
-        """The best gain less the price, and the variance that gives it."""
+        """Return the best gain less the price, and the variance that gives it."""
         own, root = self.spans[k], self.roots[k]
         values, vectors = np.linalg.eigh(self.rest[own, own] * np.outer(root, root))
-        sizes, squares = (
-            SIZES * np.maximum(values, 0),
-            np.square((root * self.rest[own, -1]) @ vectors),
-        )
-        gains = (SIZES * squares / self.system.noise / (1 + sizes) - np.log1p(sizes)).sum(axis=1)
+        sizes = SIZES * np.maximum(values, 0)
+        squares = np.square((root * self.rest[own, -1]) @ vectors)
+        gains = (SIZES * squares / self.state.noise / (1 + sizes) - np.log1p(sizes)).sum(axis=1)
         return gains.max() - self.proposals[k].price, SIZES[gains.argmax(), 0]
 
     def _absorb(self, k: int, size: float) -> None:
@@ -98,34 +88,62 @@ class Trials:
         )
 
     def _sound(self, local: list[int]) -> list[int]:
-        """The windows that stand out against the residuals where they lie, and on more than a few
-        rows."""
+        """Keep the windows that stand out against the noise where they lie, without wild rows."""
         if not local:
             return local
-        system, solution, batch = self.system, self.system.trial.solution, self.system.rows.local
-        count, first = len(solution.kept), np.array([self.spans[k].start for k in local])
-        link = self.moments.link[:, :, count + first].reshape(-1, len(local))
-        sums = solution.expand(self.moments.gram[:count, count + first], link)
-        response, sample = system.working(batch)
-        residuals, weights, points = (
-            response + system.shift - batch.predict(system.predictor),
-            sample.weights,
-            batch.points,
-        )
-        if stand_in := system.stand_in:
-            residuals, weights, points = (
-                residuals[stand_in.rows],
-                weights[stand_in.rows],
-                stand_in.points,
-            )
-        fits = system.variances.blocks.read(solution.divide(sums), points, readout=False)
-        levels = Blocks(tuple(self.pieces[k].basis.select(np.arange(1)) for k in local))
-        tapers: Array = levels.read(np.eye(len(local)), points)
-        squares = weights * residuals**2
-        mass, share = weights[:, None] * tapers**2, self.rows / len(points)
-        rows = share * mass.sum(axis=0) ** 2 / (np.square(mass).sum(axis=0) + 1e-300)
-        variances = (
-            share * (squares * weights) @ (tapers - fits) ** 2 * system.noise / squares.mean()
-        )
-        sound = (rows > FEWEST_ROWS) & (self.rest[first, -1] ** 2 > ROBUST_SCORE * variances)
+        state, first = self.state, np.array([self.spans[k].start for k in local])
+        scores, squares = self.rest[first, -1], self.rest[first, first]
+        levels = [(self.pieces[k].basis.select(np.arange(1)), self.predictors[k]) for k in local]
+        heights, left = scores / self.squares[first], squares / self.squares[first]
+        work = partial(_Influence.of, levels, heights, state.noise, state.working, state.predictor)
+        (influence,) = state.rows.total(work)
+        tamed = np.maximum(np.abs(scores) - left * influence.excess.sum(axis=1), 0)
+        spread, rows, rest = influence.sums
+        noise = np.clip(rest / np.maximum(rows, 1), state.noise, LOUDEST * state.noise)
+        tamed = np.maximum(tamed**2 / squares / noise, 1)
+        pays = tamed - 1 - np.log(tamed) > [self.proposals[k].price for k in local]
+        sound = pays & (scores**2 > ROBUST_SCORE * left * spread)
         return [k for k, holds in zip(local, sound, strict=True) if holds]
+
+
+@dataclass(frozen=True, eq=False)
+class _Influence:
+    """What the rows in some windows add to their scores.
+
+    For each window, `sums` holds the squares of that, the rows' number, and their squared residuals
+    about the window. `excess` is how far the wildest few lie beyond it.
+    """
+
+    sums: Array
+    excess: Array
+
+    @classmethod
+    def of(
+        cls,
+        levels: Sequence[tuple[Basis, int]],
+        heights: Array,
+        noise: float,
+        working: Working,
+        predictor: Predictor,
+        batch: Batch,
+    ) -> list[_Influence]:
+        rows, sums, excess = working(batch), [], []
+        scores = rows.weigh(working.residuals(batch, predictor))
+        for (basis, k), height in zip(levels, heights, strict=True):
+            taper = Blocks((basis,)).read(np.sign([[height]]), batch.points)[:, 0]
+            inside = np.flatnonzero(taper)
+            taper, score, w = taper[inside], scores[k, inside], rows.precision[k, k, inside]
+            residuals = (score - abs(height) * taper * w) / np.sqrt(w)
+            sums.append([np.sum((taper * score) ** 2), len(inside), residuals @ residuals])
+            excess.append(
+                _largest(np.sqrt(w) * (taper * residuals - WILD * np.abs(taper) * np.sqrt(noise)))
+            )
+        return [cls(np.transpose(sums), np.array(excess))]
+
+    def __add__(self, other: _Influence) -> _Influence:
+        excess = np.array([_largest(own) for own in np.hstack([self.excess, other.excess])])
+        return _Influence(self.sums + other.sums, excess)
+
+
+def _largest(values: Array) -> Array:
+    return np.partition(np.r_[np.zeros(WILD_ROWS), values], -WILD_ROWS)[-WILD_ROWS:]

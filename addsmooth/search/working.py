@@ -1,28 +1,30 @@
-"""The weighted least-squares problem that stands for a model near its present fit."""
+"""The working model: any likelihood near its present fit, as Gaussian rows.
+
+REML, growth and covariances see only those rows, and never ask what kind of model they serve.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from addsmooth.likelihoods.likelihood import Family
-from addsmooth.projection.blocks import Blocks
+from addsmooth.likelihoods.likelihood import Likelihood
+from addsmooth.likelihoods.propagation import Matched, matched
+from addsmooth.projection.bases.groups import GroupVariances
 from addsmooth.projection.covariance import Covariance
-from addsmooth.projection.moments import Moments
 from addsmooth.projection.points import Array, Points, Sample
-from addsmooth.search.rows import Batch, Predictor
-from addsmooth.terms import INTERCEPT, Term
+from addsmooth.search.rows import Batch, Predictor, WorkingRows
 
 MEAN, WEIGHT = "(mean)", "(weight)"  # two covariates of the noise that are no terms
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
-    """A model of the noise: its log sd, held within `limits`, for a row of weight 1.
+class NoiseModel:
+    """The log sd of a row of weight 1, held within `limits`.
 
-    The variance is scaled to mean 1. Rows are weighed as if none had less than `floor`.
+    Its variance is divided by `unit`, to have mean 1. Rows are weighed as if none had less than
+    `floor`, and so on average with the share `fill` of their own precision.
     """
 
     log_sd: Predictor
@@ -31,23 +33,11 @@ class Spread:
     floor: float
     edf: float
     unit: float
-    fill: float  # the mean share of a row's own precision that it is weighed with
+    fill: float
 
     def variance(self, at: Points, mean: Array, weights: Array) -> Array:
-        points = with_mean(at, mean, weights)
-        return np.asarray(np.exp(2 * np.clip(self.log_sd(points), *self.limits)) / self.unit)
-
-    def precision(self, at: Points, mean: Array, weights: Array) -> Array:
-        """What the rows' weights become."""
-        return np.asarray(weights / np.hypot(self.variance(at, mean, weights), self.floor))
-
-
-def of_noise(terms: Sequence[Term], points: Points) -> tuple[list[Term], Points]:
-    """A variance formula's terms and points, under labels that the mean's cannot have."""
-    renamed = {f"(noise) {label}": x for label, x in points.terms.items()}
-    return [
-        replace(term, label=f"(noise) {term.label}") for term in terms if term.label != INTERCEPT
-    ], Points(renamed)
+        log_sd = self.log_sd(with_mean(at, mean, weights))[0]
+        return np.asarray(np.exp(2 * np.clip(log_sd, *self.limits)) / self.unit)
 
 
 def with_mean(at: Points, mean: Array, weights: Array) -> Points:
@@ -56,29 +46,96 @@ def with_mean(at: Points, mean: Array, weights: Array) -> Points:
 
 @dataclass(frozen=True, eq=False)
 class Working:
-    """A family linearised `around` a predictor, with the noise's `spread` and correlation."""
+    """A likelihood, linearised `around` a fit. The responses are given less the `shifts`.
 
-    family: Family
+    The errors have the size that `noise` gives them, raised to `noise_power`, and the serial
+    correlation `rho`. `groups` say how unsure the group effects are, at this `scale`.
+    """
+
+    likelihood: Likelihood
     around: Predictor
-    shift: float
-    spread: Spread | None = None
+    shifts: Array
+    noise: NoiseModel | None = None
     rho: float = 0.0
+    groups: tuple[GroupVariances, ...] = ()
+    scale: float = 1.0
+    noise_power: int = 1
 
-    def __call__(self, batch: Batch) -> tuple[Array, Sample]:
-        """The working response less the `shift`, and its seminorm."""
+    def __call__(self, batch: Batch) -> WorkingRows:
         return batch.recall(self, lambda: self._linearised(batch))
 
-    def moments(self, blocks: Blocks, known: int, batch: Batch) -> list[Moments]:
-        response, sample = self(batch)
-        return [Moments.of(blocks, sample, response, known)]
+    def fitted(self, batch: Batch) -> Array:
+        """Return the fit that the rows are linearised around, less the shifts."""
+        return np.asarray(batch.predict(self.around) - self.shifts[:, None])
 
-    def _linearised(self, batch: Batch) -> tuple[Array, Sample]:
-        response, weights = batch.y - batch.offset, batch.weights
-        if not self.family.least_squares:
-            predictor = batch.predict(self.around)
-            step, information = self.family.linearised(batch.y, predictor + batch.offset)
-            response, weights = predictor + step, weights * information
-        if self.spread:
-            weights = self.spread.precision(batch.points, batch.predict(self.around), weights)
+    def residuals(self, batch: Batch, predictor: Predictor) -> Array:
+        return np.asarray(self(batch).responses + self.shifts[:, None] - batch.predict(predictor))
+
+    def first(self, batch: Batch, predictor: Predictor) -> tuple[Array, Sample]:
+        """Return the first predictor's working response and seminorm, given the others' fit."""
+        rows = self(batch)
+        if not rows.labels:
+            return rows.responses[0], rows.sample()
+        step = rows.weigh(self.residuals(batch, predictor))[0] / rows.precision[0, 0]
+        return batch.predict(predictor)[0] - self.shifts[0] + step, rows.sample()
+
+    def likelihood_at(self, batch: Batch) -> Likelihood:
+        """Return the likelihood with each row's own noise."""
+        if (noise := self.noise) is None:
+            return self.likelihood
+
+        def sd() -> Array:
+            variance = noise.variance(batch.points, batch.predict(self.around)[0], batch.weights)
+            return np.asarray(np.hypot(variance, noise.floor) ** (self.noise_power / 2))
+
+        return self.likelihood.with_noise(batch.recall((self, "sd"), sd))
+
+    def posterior(self, batch: Batch, predictor: Predictor) -> tuple[Array, Array]:
+        """Return the (nodes, rows) means and their masses, given how unsure the groups are."""
+        if self.groups:
+            *_, values, masses = self._matched(batch)
+        else:
+            values, masses = batch.predict(predictor)[:1] + batch.offset, np.ones((1, 1))
+        return self.likelihood.inside(self.likelihood.mean(values)), masses
+
+    @property
+    def known_scale(self) -> float | None:
+        """The dispersion, unless REML is to estimate it from the working residuals."""
+        return self.likelihood.scale or (self.scale if self.groups else None)
+
+    def _linearised(self, batch: Batch) -> WorkingRows:
+        likelihood = self.likelihood_at(batch)
+        if likelihood.least_squares:  # every fit gives the same rows, so none need be read
+            responses = (batch.y - batch.offset - self.shifts)[None]
+            precision = (batch.weights / likelihood.variance(batch.y))[None, None]
+        else:
+            scores, precision = self._derivatives(likelihood, batch)
+            if len(scores) == 1:
+                steps = scores / precision[0]
+            else:
+                steps = np.linalg.solve(precision.T, scores.T[:, :, None])[:, :, 0].T
+            responses = self.fitted(batch) + steps
         series = batch.series.with_rho(self.rho) if batch.series and self.rho else None
-        return response - self.shift, Sample(batch.points, weights, series)
+        return WorkingRows(batch.points, responses, precision, series, self.around.labels)
+
+    def _derivatives(self, likelihood: Likelihood, batch: Batch) -> tuple[Array, Array]:
+        predictors = batch.offset_added(batch.predict(self.around))
+        with np.errstate(all="ignore"):
+            scores, information = likelihood.derivatives(batch.y, predictors)
+            scores, precision = batch.weights * scores, batch.weights * information
+        if not np.isfinite(scores.sum() + precision.sum()):
+            raise likelihood.breakdown()
+        if self.groups:
+            own = self._matched(batch)
+            scores[0], precision[0, 0] = self.scale * own.scores, self.scale * own.information
+        return scores, precision
+
+    def _matched(self, batch: Batch) -> Matched:
+        def make() -> Matched:
+            variances = np.sum([own.at(batch.points) for own in self.groups], axis=0)
+            predictors = batch.offset_added(batch.predict(self.around))
+            return matched(
+                self.likelihood, batch.y, predictors, batch.weights / self.scale, variances
+            )
+
+        return batch.recall((self, "matched"), make)

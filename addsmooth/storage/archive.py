@@ -15,53 +15,12 @@ import numpy as np
 
 from addsmooth.data.safety import check_safe
 from addsmooth.errors import SmoothError
-from addsmooth.fitting.dispatch import Options
-from addsmooth.inference.robust import CovarianceChoice
-from addsmooth.likelihoods.choice import FAMILIES
-from addsmooth.likelihoods.quantile import Quantile
-from addsmooth.projection import Blocks, Columns, Component, Groups, Moments, Tiled
-from addsmooth.projection.bases.axis import Axis
-from addsmooth.projection.bases.basis import By, Constant, Linear
-from addsmooth.projection.bases.directions import Bends, Contrasts, Waves
-from addsmooth.projection.bases.extension import Extension
-from addsmooth.projection.bases.lattice import Lattice
-from addsmooth.projection.bases.lines import BlendedLines, GridLines
-from addsmooth.projection.bases.products import Product, Window
-from addsmooth.projection.covariance import Covariance
-from addsmooth.projection.kernels import Kernel
-from addsmooth.projection.points import Series
 from addsmooth.runtime import write_atomically
-from addsmooth.search.rows import Predictor
-from addsmooth.search.selection import Selection
-from addsmooth.search.working import Spread
-from addsmooth.storage import format1
+from addsmooth.storage import format1, format2
 from addsmooth.storage.codec import Reader, Writer
-from addsmooth.storage.contents import Contents, Functions
-from addsmooth.terms import FactorTerm, LinearTerm, RandomTerm, SmoothTerm
-from addsmooth.terms.parts import Finding
-from addsmooth.terms.reading import Reading
+from addsmooth.storage.record import Contents, Functions
 
-FORMAT, VERSION = "addsmooth", 2
-TYPES: tuple[type, ...] = (
-    *(Axis, BlendedLines, GridLines, Kernel, Lattice, Bends, Contrasts, Waves, By),
-    *(Constant, Linear, Component, Product, Window, Groups, Tiled),
-    *(
-        Blocks,
-        Extension,
-        Columns,
-        Moments,
-        Covariance,
-        Series,
-        Predictor,
-        Spread,
-        Selection,
-        Finding,
-        Reading,
-    ),
-    *(LinearTerm, FactorTerm, SmoothTerm, RandomTerm, Options, CovarianceChoice, Quantile),
-    *(kind for kind, _ in FAMILIES.values()),
-    *format1.TYPES,
-)
+FORMAT, VERSION = "addsmooth", 3
 # All that a damaged archive can raise on its way through zipfile, NumPy and JSON.
 _DAMAGE = (
     *(ValueError, LookupError, TypeError, AttributeError, EOFError, OSError, RuntimeError),
@@ -71,10 +30,10 @@ _DAMAGE = (
 
 def save(contents: Contents, path: str | PathLike[str]) -> None:
     request = contents.analysis.observations.request
-    for own in filter(None, (request, request.noise)):
+    for own in (request, *request.sides.values()):
         check_safe(own.parsed, own.context)
-    write = Writer(TYPES)
-    state = {key: write(value) for key, value in contents.state()[0].items()}
+    write = Writer()
+    state = {key: write(value) for key, value in contents.record()[0].items()}
     text = json.dumps({"format": FORMAT, "version": VERSION, **state}, allow_nan=False)
     with write_atomically(path) as file:
         np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **write.arrays)
@@ -104,10 +63,15 @@ def load(path: str | PathLike[str], functions: Functions) -> Contents:
 def unpack(
     header: dict[str, Any], arrays: dict[str, Any], functions: Functions, trusted: bool = True
 ) -> Contents:
-    read = Reader(TYPES, arrays)
+    """Make the contents from a record of any version. Only a pickle's formulas are `trusted`."""
+    read = Reader(arrays)
     if header["version"] == 1:
-        return Contents.of(format1.upgraded(header, read, functions, trusted), functions, trusted)
-    return Contents.of({key: read(value) for key, value in header.items()}, functions, trusted)
+        record = format1.upgraded(header, read, functions)
+    elif header["version"] == 2:
+        record = format2.upgraded(header, arrays)
+    else:
+        record = {key: read(value) for key, value in header.items()}
+    return Contents.of(record, functions, trusted)
 
 
 class Pickled:
@@ -117,7 +81,7 @@ class Pickled:
         self.contents = contents
 
     def __reduce__(self) -> tuple[Any, ...]:
-        (state, functions), write = self.contents.state(), Writer(TYPES, trusted=True)
+        (state, functions), write = self.contents.record(), Writer(pickled=True)
         header = {"version": VERSION} | {key: write(value) for key, value in state.items()}
         named = {
             name: _Module(own.__name__) if isinstance(own, ModuleType) else own

@@ -1,24 +1,34 @@
-"""Frozen objects as strict JSON and arrays.
+"""A record as strict JSON and arrays, and back.
 
-An object is {"type": its class's name, "fields": ...}. So the names of the listed classes and of
-their fields are part of the format: renaming one needs a new version, and an upgrade.
+Whatever JSON lacks is an object whose keys say what it is, such as {"tuple": [...]}. An entry of
+one of the schema's kinds is {"entry": kind, "number": ..., "fields": ...}, and is written once.
 """
 
 from __future__ import annotations
 
-import dataclasses
 import datetime
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from addsmooth.errors import check_choice
+from addsmooth.errors import SmoothError, check_choice
 from addsmooth.projection.points import Array
+from addsmooth.storage.schema import KINDS
 
+_NAMES = {kind: name for name, (kind, _) in KINDS.items()}
+_TEXTS: dict[str, tuple[type, Callable[[str], Any]]] = {  # labels that their text restores exactly
+    "date": (datetime.date, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.fromisoformat),
+    "decimal": (Decimal, Decimal),
+    "uuid": (UUID, UUID),
+}
+_LABELS = datetime.datetime | datetime.timedelta | pd.Period | pd.Interval
 LINKS = (
     *("Identity", "Log", "Logit", "Probit", "CLogLog", "LogLog", "LogC", "Cauchy"),
     *("InversePower", "InverseSquared", "Sqrt", "Power", "NegativeBinomial"),
@@ -26,10 +36,10 @@ LINKS = (
 
 
 class Writer:
-    """Only objects of the `types` are written. One that occurs twice is written once."""
+    """What it cannot write exactly is refused, or if `pickled` left for pickle to carry."""
 
-    def __init__(self, types: Iterable[type], trusted: bool = False) -> None:
-        self.types, self.trusted = set(types), trusted
+    def __init__(self, pickled: bool = False) -> None:
+        self.pickled = pickled
         self.arrays: dict[str, Any] = {}
         self._seen: dict[int, tuple[int, object]] = {}
 
@@ -48,63 +58,79 @@ class Writer:
             return {"dict": [[self(key), self(item)] for key, item in value.items()]}
         if isinstance(value, np.ndarray):
             return (
-                {"objects": self(value.tolist())}
-                if value.dtype.kind == "O"
-                else {"array": self._put(value)}
+                {"objects": self(value.tolist())} if value.dtype.kind == "O" else self._put(value)
             )
         if isinstance(value, pd.Series | pd.Index):
             return {"column": self._column(pd.Index(value))}
+        if isinstance(value, _LABELS):
+            return {"label": self._column(pd.Index([value]))}
         if sparse.issparse(value):
             own = value.tocsr()
             return {"sparse": self([own.data, own.indices, own.indptr, own.shape])}
-        if type(value) in self.types:
-            return self._object(value)
-        if hasattr(value, "inverse_deriv"):
-            return self._link(value)
-        return str(value)  # a label of another kind, such as an interval
+        return self._entry(value) if type(value) in _NAMES else self._other(value)
 
-    def _object(self, value: Any) -> Any:
+    def _entry(self, value: Any) -> Any:
         if id(value) in self._seen:
             return {"same": self._seen[id(value)][0]}
         self._seen[id(value)] = number, _ = len(self._seen), value
-        names = [field.name for field in dataclasses.fields(value) if field.init]
-        return {
-            "type": type(value).__name__,
-            "number": number,
-            "fields": {name: self(getattr(value, name)) for name in names},
-        }
+        kind = _NAMES[type(value)]
+        fields = {name: self(getattr(value, name)) for name in KINDS[kind][1].split()}
+        return {"entry": kind, "number": number, "fields": fields}
 
-    def _link(self, link: Any) -> Any:
-        name = next((name for name in LINKS if name.lower() == type(link).__name__.lower()), None)
-        if name is None and self.trusted:
-            return {"itself": link}
-        check_choice("link to save", name or type(link).__name__, LINKS)
-        return {
-            "link": name,
-            "parameter": self(getattr(link, "power", getattr(link, "alpha", None))),
-        }
+    def _other(self, value: Any) -> Any:
+        for name, (kind, _) in _TEXTS.items():
+            if type(value) is kind:
+                return {"text": str(value), "of": name}
+        links = {name.lower(): name for name in LINKS}
+        if type(value).__module__.startswith("statsmodels.") and (
+            name := links.get(type(value).__name__.lower(), "")
+        ):
+            parameter = getattr(value, "power", getattr(value, "alpha", None))
+            return {"link": name, "parameter": self(parameter)}
+        if self.pickled:
+            return {"itself": value}
+        raise SmoothError(
+            f"The fit holds a {type(value).__name__}, which a file cannot restore exactly. Use "
+            "pickle; or if that is a label in the table's index, reset the index before fitting."
+        )
 
-    def _put(self, array: Any) -> str:
-        self.arrays[name := f"array{len(self.arrays)}"] = np.asarray(array)
-        return name
+    def _put(self, values: Any) -> dict[str, Any]:
+        self.arrays[name := f"array{len(self.arrays)}"] = np.asarray(values)
+        return {"array": name, "shape": np.shape(values)}
 
     def _column(self, values: pd.Index) -> dict[str, Any]:
         if isinstance(values, pd.CategoricalIndex):
-            return {"codes": self._put(values.codes), "levels": self._column(values.categories)}
+            codes = self._put(values.codes)
+            return {
+                "levels": self._column(values.categories),
+                "codes": codes["array"],
+                "shape": codes["shape"],
+            }
+        if isinstance(values, pd.IntervalIndex):
+            return {
+                "ends": [self._column(values.left), self._column(values.right)],
+                "closed": values.closed,
+            }
         if isinstance(values, pd.PeriodIndex):
-            return {"period": values.freqstr, "array": self._put(values.to_timestamp())}
+            return {"period": values.freqstr, **self._put(values.to_timestamp())}
         if isinstance(values, pd.DatetimeIndex) and values.tz:
-            return {"zone": _zone(values.tz), "array": self._put(values.tz_convert(None))}
+            return {"zone": _zone(values.tz), **self._put(values.tz_convert(None))}
         if isinstance(values.dtype, np.dtype) and values.dtype.kind != "O":
-            return {"array": self._put(values)}
+            return self._put(values)
         return {"labels": self(values.astype(object).where(values.notna(), None).tolist())}
 
 
-class Reader:
-    """The inverse of `Writer`. It makes no objects but of the `types`."""
+def _made(kind: str, fields: dict[str, Any]) -> Any:
+    return KINDS[kind][0](**fields)
 
-    def __init__(self, types: Iterable[type], arrays: Mapping[str, Array]) -> None:
-        self.types, self.arrays = {kind.__name__: kind for kind in types}, arrays
+
+class Reader:
+    """The inverse of `Writer`. It makes entries by `make`, from their kind and their fields."""
+
+    def __init__(
+        self, arrays: Mapping[str, Array], make: Callable[[str, dict[str, Any]], Any] = _made
+    ) -> None:
+        self.arrays, self.make = arrays, make
         self._made: dict[int, Any] = {}
 
     def __call__(self, entry: Any) -> Any:
@@ -120,16 +146,19 @@ class Reader:
             case {"objects": items}:
                 return np.array(self(items), object)
             case {"array": name}:
-                return self.arrays[name]
+                return self._array(name, entry)
+            case {"label": column}:
+                return self.column(column)[0]
+            case {"text": text, "of": name}:
+                return _TEXTS[name][1](text)
             case {"column": column}:
                 return self.column(column)
             case {"sparse": parts}:
                 *entries, shape = self(parts)
                 return sparse.csr_array(tuple(entries), shape)
-            case {"type": name, "number": number, "fields": fields}:
-                self._made[number] = self.types[name](
-                    **{key: self(item) for key, item in fields.items()}
-                )
+            case {"number": number, "fields": fields}:
+                own = {key: self(item) for key, item in fields.items()}
+                self._made[number] = self.make(entry.get("entry") or entry["type"], own)
                 return self._made[number]
             case {"same": number}:
                 return self._made[number]
@@ -141,18 +170,25 @@ class Reader:
 
     def column(self, entry: Mapping[str, Any]) -> Any:
         if "codes" in entry:
-            return pd.CategoricalIndex(
-                pd.Categorical.from_codes(self.arrays[entry["codes"]], self.column(entry["levels"]))
-            )
+            codes, levels = self._array(entry["codes"], entry), self.column(entry["levels"])
+            return pd.CategoricalIndex(pd.Categorical.from_codes(codes, levels))
+        if "ends" in entry:
+            return pd.IntervalIndex.from_arrays(*map(self.column, entry["ends"]), entry["closed"])
         if "labels" in entry:
             return pd.Index(self(entry["labels"]), tupleize_cols=False)
-        values: Any = pd.Index(self.arrays[entry["array"]])
+        values: Any = pd.Index(self._array(entry["array"], entry))
         if "zone" in entry:
             zone = entry["zone"]
             if not isinstance(zone, str):
                 zone = datetime.timezone(datetime.timedelta(seconds=zone["seconds"]), zone["name"])
             return values.tz_localize("UTC").tz_convert(zone)
         return values.to_period(entry["period"]) if "period" in entry else values
+
+    def _array(self, name: str, entry: Mapping[str, Any]) -> Array:
+        array = self.arrays[name]
+        if array.shape != tuple(entry.get("shape", array.shape)):
+            raise ValueError("an array has another shape than the header says")
+        return array
 
 
 def link_named(name: str, parameter: float | None) -> Any:

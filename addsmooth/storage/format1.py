@@ -1,12 +1,12 @@
 """The upgrade from format 1, which stored a tuning and left the bases to be made again.
 
-Its constants and its three kinds of object are spelled out here, and nowhere else.
+Its constants are spelled out here, and nowhere else.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,25 +15,27 @@ from addsmooth.errors import check_choice
 from addsmooth.fitting.dispatch import Options, estimator_for
 from addsmooth.fitting.fit import Centred, Fit
 from addsmooth.fitting.pipeline import base_problem
-from addsmooth.fitting.quantiles import local_step
 from addsmooth.inference.robust import CovarianceChoice
 from addsmooth.likelihoods.choice import FAMILIES
-from addsmooth.likelihoods.likelihood import Family
+from addsmooth.likelihoods.gaussian import Gaussian
+from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.likelihoods.quantile import Quantile
-from addsmooth.projection import Blocks, Columns, Component, Moments, Points, Tiled
+from addsmooth.projection import Blocks, Columns, Component, Moments, Tiled
 from addsmooth.projection.bases.axis import Axis
-from addsmooth.projection.bases.basis import Basis, By, Constant
-from addsmooth.projection.bases.groups import Grouped, Members
+from addsmooth.projection.bases.basis import By, Constant
 from addsmooth.projection.bases.lattice import Lattice
 from addsmooth.projection.bases.lines import BlendedLines
 from addsmooth.projection.columns import backfitting
 from addsmooth.projection.points import Array
 from addsmooth.published.curves import Block, blocks_at, columns_of
 from addsmooth.published.joined import alone, rest
-from addsmooth.search.problem import Chosen, Problem, Tuning
+from addsmooth.published.oracle_step import OracleStep
+from addsmooth.published.quantiles import local_step
+from addsmooth.search.problem import Problem, Tuning
 from addsmooth.search.selection import Selection
 from addsmooth.storage.codec import Reader, link_named
-from addsmooth.storage.contents import Functions, State, observations_of
+from addsmooth.storage.gates import GatedLattices, GatedReading, PairProduct
+from addsmooth.storage.record import Functions, Record, observations_of
 from addsmooth.terms import INTERCEPT, Term
 from addsmooth.terms.curves import Curve, curves_of, even_axis
 
@@ -46,109 +48,16 @@ STIFFEST = 1e4  # a column with a larger penalty was left out
 FOREIGN = 1e30  # the penalty that keeps one lattice's windows off another's columns
 
 
-@dataclass(frozen=True, eq=False)
-class PairProduct(Basis):
-    """The product of two covariates' positions."""
-
-    term: str
-    axes: Mapping[int, Axis]
-    scale: float
-
-    @property
-    def size(self) -> int:
-        return 1
-
-    def rows(self, at: Points) -> Array:
-        first, second = (axis(at.terms[self.term][:, j]) - 0.5 for j, axis in self.axes.items())
-        return (self.scale * first * second)[:, None]
-
-
-@dataclass(frozen=True, eq=False)
-class GatedLattices(Grouped):
-    """Lattices that share each row by a gate: `shares` at the nodes of a lattice of `regions`.
-
-    Where rows were pooled, they were fitted at the `centroids` of cells on the `pooled` axes.
-    """
-
-    term: str
-    tilings: tuple[Tiled, ...]
-    regions: Lattice | None
-    shares: Array
-    pooled: Mapping[int, Axis]
-    bins: int = 0
-    centroids: Array | None = None
-
-    @property
-    def count(self) -> int:
-        return sum(tiling.count for tiling in self.tilings)
-
-    @property
-    def order(self) -> int:
-        return sum(tiling.order for tiling in self.tilings)
-
-    @property
-    def overlap(self) -> int:  # type: ignore[override]
-        return sum(tiling.overlap for tiling in self.tilings)
-
-    def gate(self, x: Array) -> Array:
-        if self.regions is None:
-            return np.ones((len(x), len(self.tilings)))
-        return Members(*self.regions.rows(x), np.ones((len(x), 1)), self.regions.size).spread(
-            self.shares
-        )
-
-    def cells(self, x: Array) -> Array:
-        index = [
-            (axis(x[:, j]) * self.bins + 1e-4).astype(np.intp) for j, axis in self.pooled.items()
-        ]
-        return np.asarray(np.ravel_multi_index(index, (self.bins,) * len(index), mode="clip"))
-
-    def members(self, at: Points, readout: bool = True) -> Members:
-        x = at.terms[self.term]
-        if self.centroids is not None and not readout:
-            x = self.centroids[self.cells(x)]
-        each = [tiling.members(Points({self.term: x})) for tiling in self.tilings]
-        firsts = np.cumsum([0, *(tiling.count for tiling in self.tilings[:-1])]).astype(np.int32)
-        groups = np.hstack([own.groups + first for own, first in zip(each, firsts, strict=True)])
-        shares = np.hstack(
-            [own.shares * share[:, None] for own, share in zip(each, self.gate(x).T, strict=True)]
-        )
-        return Members(groups, shares, np.hstack([own.columns for own in each]), self.count)
-
-
-@dataclass(frozen=True, eq=False)
-class GatedReading:
-    """In place of a `Reading`. `log_reaches` are those of the additive fit and then of each
-    lattice."""
-
-    chosen: Chosen
-    lattices: GatedLattices | None = None
-    log_reaches: Array | None = None
-
-    def additivity(self, at: Points) -> tuple[Array, Array]:
-        assert self.log_reaches is not None
-        shares = (
-            self.lattices.gate(at.terms[self.lattices.term])
-            if self.lattices
-            else np.zeros((len(at), 0))
-        )
-        logs = self.log_reaches
-        return 2 * np.exp(logs[0] + shares @ (logs[1:] - logs[0])), np.ones(len(at))
-
-
-TYPES = (PairProduct, GatedLattices, GatedReading)
-
-
-def upgraded(header: Mapping[str, Any], read: Reader, functions: Functions, trusted: bool) -> State:
-    """The state of format 2 that gives the same fit."""
+def upgraded(header: Mapping[str, Any], read: Reader, functions: Functions) -> Record:
+    """Return the record that gives the same fit."""
     arrays, family, options = read.arrays, _family(header), Options(**header["options"])
     request = {key: header[key] for key in ("formula", "dot", "constants", "numpy", "term_options")}
-    request |= {"as_in_r": False, "own_functions": ["factor", "offset"], "noise": None}
+    request |= {"as_in_r": False, "own_functions": ["factor", "offset"], "sides": {}}
     request |= {
         "weighted": bool(np.any(arrays["weights"] != 1)),
         "arguments": header["named"] | {"variance": "constant", "serial": False},
     }
-    state: State = {
+    state: Record = {
         **request,
         "columns": {
             name: read.column(_renamed(entry)) for name, entry in header["columns"].items()
@@ -164,28 +73,36 @@ def upgraded(header: Mapping[str, Any], read: Reader, functions: Functions, trus
         "family": family,
         "choice": CovarianceChoice(header["cov_type"], arrays.get("groups")),
         "known": None,
+        "covariance": None,
+        "learned": [],
     }
-    rows = observations_of(state, functions, trusted)
+    rows = observations_of(state, functions, False)
     z, weights = (
         arrays["working"] if "working" in arrays else (rows.response.y - rows.response.offset, None)
     )
-    centred = Centred.of(base_problem(rows, options), z, weights, family.known_scale)
+    centred = Centred.of(base_problem(rows, options), z, weights, family.scale)
     problem = centred.problem
     tuning = _tuning(problem, options, header["tuning"])
     fit = Fit.of(estimator_for(problem.terms, options, mixed="penalty" in tuning), centred, tuning)
-    if isinstance(family, Quantile) and "pilot" in tuning:
-        fit = local_step(fit, rows.response.y - rows.response.offset, family.tau)
+    if isinstance(family, Quantile) and isinstance(fit.estimator, OracleStep):
+        y = rows.response.y - rows.response.offset - fit.shift
+        fit = replace(fit, coefficients=local_step(fit.estimator, problem, tuning, y, family.tau))
     return state | {
         "tuning": tuning,
         "traces": fit.smoother.traces,
-        "moments": fit.smoother.solution.moments if fit.selection else None,  # type: ignore[attr-defined]
+        "moments": None,
         "fit": {
             "coefficients": fit.coefficients,
             "shift": fit.shift,
             "precision": fit.precision,
             "status": header["status"],
         },
-        "working": {"y": problem.y, "weights": problem.sample.weights, "series": None},
+        "working": {
+            "y": problem.y,
+            "weights": problem.sample.weights,
+            "series": None,
+            "errors": None,
+        },
     }
 
 
@@ -195,11 +112,11 @@ def _renamed(entry: Mapping[str, Any]) -> dict[str, Any]:
     return {**entry, "levels": _renamed(entry["levels"])} if "levels" in entry else dict(entry)
 
 
-def _family(header: Mapping[str, Any]) -> Family:
+def _family(header: Mapping[str, Any]) -> Likelihood:
     if header["quantile"] is not None:
-        return Quantile(tau=header["quantile"])
+        return Quantile(estimated=True, tau=header["quantile"])
     if not (saved := header["family"]):
-        return Family()
+        return Gaussian()
     check_choice("family", saved["name"].lower(), FAMILIES)
     link = saved["link"]
     link = (
@@ -257,8 +174,10 @@ def _default(problem: Problem, old: Tuning) -> Tuning:
         readings[term.label] = _reading(
             problem, term, old, [widths[c] for c in curves_of((term,))], lattices
         )
-    doubt = (old.get("inflation", 1.0) - 1) * np.where(columns.penalty < np.inf, columns.penalty, 0)
-    return {"selection": Selection(columns, doubt=doubt), "readings": readings}
+    excess = (old.get("inflation", 1.0) - 1) * np.where(
+        columns.penalty < np.inf, columns.penalty, 0
+    )
+    return {"selection": Selection(columns, prior_excess=excess), "readings": readings}
 
 
 def _columns(problem: Problem, saved: list[Tuning]) -> Columns:
@@ -310,25 +229,24 @@ def _curve(
     )
     whole, roughness = backfitting(lines, sample, cells + 2 if cells else None)
     assert isinstance(whole, Component) and whole.directions is not None
-    bends = roughness > 0
+    bends, tails = roughness > 0, _tails(curve.x(sample)) if h is None else {}
     straight = replace(whole, directions=whole.directions[:, ~bends])
     return [
         (straight, 0.0),
-        (replace(whole, directions=whole.directions[:, bends], tempered=True), roughness[bends]),
+        (replace(whole, directions=whole.directions[:, bends], **tails), roughness[bends]),
     ]
 
 
 def _axis(problem: Problem, term: Term, covariate: int) -> Axis:
-    x = problem.x(term)[:, covariate]
-    ordered = np.sort(x)
-    (least, most), span = ordered[[0, -1]], np.ptp(x)
-    below = np.searchsorted(ordered, [least + 0.2001 * span, most - 0.2001 * span]) / len(x)
-    first, last = np.clip(20 * np.array([below[0], 1 - below[1]]) - 1, 0, 1)
-    return replace(
-        Axis.ranked(x, RANK_SHARE),
-        fences=(least - GRACE * span, most + GRACE * span),
-        trust=(first, last),
-    )
+    return Axis.ranked(problem.x(term)[:, covariate], RANK_SHARE)
+
+
+def _tails(x: Array) -> dict[str, Any]:
+    """Return a curve's fences, beyond which it followed its tangents as far as a tail was thick."""
+    least, most, span = x.min(), x.max(), np.ptp(x)
+    below = np.searchsorted(np.sort(x), [least + 0.2001 * span, most - 0.2001 * span]) / len(x)
+    trust = np.clip(20 * np.array([below[0], 1 - below[1]]) - 1, 0, 1)
+    return {"fences": (least - GRACE * span, most + GRACE * span), "trust": tuple(trust)}
 
 
 def _tiling(problem: Problem, term: Term, windows: list[int], local: list[int]) -> Tiled:

@@ -39,7 +39,7 @@ def default_axis(x: Array, typical: Array) -> Axis:
     )
     left, right = span * (GRACE[0] + thickness * (GRACE[1] - GRACE[0]))
     outliers = (low, high) != (least, most)
-    return replace(axis, fences=(low - left, high + right), trust=(0.0, 0.0), outliers=outliers)
+    return replace(axis, fences=(low - left, high + right), outliers=outliers)
 
 
 def _range(x: Array, ordered: Array, least: float, most: float) -> tuple[float, float]:

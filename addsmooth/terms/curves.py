@@ -19,13 +19,15 @@ from addsmooth.projection.kernels import KERNELS, Kernel
 from addsmooth.projection.points import Array, Sample
 from addsmooth.terms.axes import default_axis
 from addsmooth.terms.parts import Part, Proposal
-from addsmooth.terms.priors import spectrum
-from addsmooth.terms.term import Progress, Site, Term
+from addsmooth.terms.priors.prior import Fixed
+from addsmooth.terms.priors.spectrum import Spectrum, smooth_prior
+from addsmooth.terms.term import Progress, Term, Training
 
 CELLS, MOST_CELLS = 9, 256  # times the eighth root of the rows, at the start; and at most
 ALL_CELLS = 600  # of a formula's curves together, at the start
 CROWDED = 0.35  # an eighth of the values may take so little of their share of the axis
-RANKED_PRICE = 8.0
+RANKED_PRICE = 8.0  # what a second curve on ranks must gain in -2 log-likelihood
+FIRST_COLUMNS = 12  # a curve that offers many columns starts with so many
 USED_UP = 0.6  # the share of its directions that a curve may spend before it gets more nodes
 
 
@@ -89,7 +91,7 @@ class Curve:
             lines = BlendedLines.on(*even_axis(x, h, 2, term))
         by = By(self.level) if term.by and nodes_per_h else self.by(sample)
         basis, penalty = backfitting(Component(term.label, self.covariate, lines, by), sample)
-        return [Part(self.key, basis, "curve", (self.covariate,), self.level, penalty=penalty)]
+        return [Part(self.key, basis, "curve", (self.covariate,), self.level, Fixed(penalty))]
 
     def selected_part(self, directions: Directions, by: By | None, *start: float) -> Part:
         """The penalised directions, with a prior whose parameters REML chooses."""
@@ -99,48 +101,53 @@ class Curve:
             # Far outliers set the overall line, so then the other rows get a line of their own.
             skip = int(not directions.lines.axis.outliers)
             bends, frequencies = directions.directions[:, skip:], frequencies[skip:]
-            basis, first = Component(label, self.covariate, directions.lines, by, bends, True), 0
+            fences = directions.lines.axis.fences
+            basis, first = Component(label, self.covariate, directions.lines, by, bends, fences), 0
         else:
-            basis, first = (
-                Product(label, (directions,), np.arange(directions.size)[:, None], by),
-                12,
-            )
-        prior = spectrum(self.key, [(label, self.covariate)], frequencies, *start)
+            basis = Product(label, (directions,), np.arange(directions.size)[:, None], by)
+            first = FIRST_COLUMNS
+        prior = smooth_prior(self.key, [(label, self.covariate)], frequencies, *start)
         most = (self.term.max_df or np.inf) - isinstance(directions, Bends)
-        return Part(
-            self.key, basis, "curve", (self.covariate,), self.level, prior, 0.0, first, most
-        )
+        return Part(self.key, basis, "curve", (self.covariate,), self.level, prior, first, most)
 
     def ranked(self, directions: Directions, progress: Progress) -> list[Proposal]:
         """A second curve on an axis of ranks, for detail where rows crowd. REML weighs both."""
-        x, label = self.x(progress.site.typical), self.term.label
+        x, label = self.x(progress.training.typical), self.term.label
         if not isinstance(directions, Bends) or np.ptp(x) == 0:
             return []
         ordered = np.unique(x)
-        crowded = np.diff(
-            directions.position(ordered[np.linspace(0, len(ordered) - 1, 9).astype(int)])
-        )
+        crowded = np.diff(directions.position(np.quantile(ordered, np.linspace(0, 1, 9))))
         if len(ordered) < 5 or crowded[crowded > 0].min(initial=1) > CROWDED / 8:
             return []
         bends = Bends.on(label, self.covariate, Axis.ranked(ordered, 0.9), 24)
         basis = Product(
-            label, (bends,), np.arange(1, bends.size)[:, None], self.by(progress.site.sample)
+            label, (bends,), np.arange(1, bends.size)[:, None], self.by(progress.training.sample)
         )
-        prior = spectrum(
+        prior = smooth_prior(
             (*self.key, "ranked"), [(label, self.covariate)], basis.frequencies, 0.0, 1.3
         )
         part = Part(
-            (*self.key, "ranked"), basis, "ranked", (self.covariate,), self.level, prior, first=12
+            (*self.key, "ranked"),
+            basis,
+            "ranked",
+            (self.covariate,),
+            self.level,
+            prior,
+            FIRST_COLUMNS,
         )
-        return [Proposal(part, 12, RANKED_PRICE, 2 * RANKED_PRICE)]
+        return [Proposal(part, FIRST_COLUMNS, RANKED_PRICE, 2 * RANKED_PRICE)]
 
     def finer(
         self, part: Part, directions: Directions, sums: Array, progress: Progress
     ) -> list[Proposal]:
         """More nodes if the curve uses its own up; a fresh start if it misses waves in the
         residuals."""
-        assert part.prior is not None
-        room, edf, have = _room(progress.site), progress.edf[part.name], len(part.prior.frequencies)
+        assert isinstance(part.prior, Spectrum)
+        room, edf, have = (
+            _room(progress.training),
+            progress.edf[part.name],
+            len(part.prior.frequencies),
+        )
         tried = np.exp(part.prior.reaches[0].start)  # REML has set out from this frequency before
         start: tuple[float, ...] = ()
         if waves := _missed_waves(sums, int(max(1.5 * edf, tried + 1, 6)), room, progress):
@@ -153,7 +160,7 @@ class Curve:
             directions = Bends.on(
                 self.term.label, self.covariate, directions.lines.axis, max(cells, have)
             )
-        by = self.by(progress.site.sample)
+        by = self.by(progress.training.sample)
         return [Proposal(self.selected_part(directions, by, *start), restart=bool(start))]
 
 
@@ -168,20 +175,36 @@ def curves_of(terms: tuple[Term, ...]) -> list[Curve]:
     ]
 
 
-def directions_of(term: Term, covariate: int, site: Site) -> Directions:
+def directions_of(term: Term, covariate: int, training: Training) -> Directions:
     if levels := term.levels_of(covariate):
-        return Contrasts(term.label, covariate, len(levels))
+        return contrasts_of(term.label, covariate, len(levels), training)
     if term.period and term.is_cyclic(covariate):
         return Waves(term.label, covariate, term.period[covariate], MOST_CELLS // 2)
     curve = Curve(term, covariate)
     # Nodes grow slowly with the rows, and a few curves can afford more of them than many.
     ample = (
-        CELLS * site.rows ** (1 / 8) * (3 if site.curves == 1 else 1.3 if site.curves < 4 else 1)
+        CELLS
+        * training.rows ** (1 / 8)
+        * (3 if training.curves == 1 else 1.3 if training.curves < 4 else 1)
     )
-    cells = max(min(round(ample), site.rows // 3, max(ALL_CELLS // site.curves, 10)), 4)
+    cells = max(min(round(ample), training.rows // 3, max(ALL_CELLS // training.curves, 10)), 4)
     return Bends.on(
-        term.label, covariate, default_axis(curve.x(site.sample), curve.x(site.typical)), cells
+        term.label,
+        covariate,
+        default_axis(curve.x(training.sample), curve.x(training.typical)),
+        cells,
     )
+
+
+def contrasts_of(label: str, column: int, levels: int, training: Training) -> Contrasts:
+    """Rank a factor's levels by their rows, so that neither their names nor their order matter.
+
+    The commonest come first, and among equals those whose responses are most unusual.
+    """
+    codes = training.sample.points.terms[label][:, column].astype(int)
+    counts = np.bincount(codes, minlength=levels)
+    gaps = np.bincount(codes, training.y - training.y.mean(), levels)
+    return Contrasts(label, column, np.argsort(np.lexsort([-np.abs(gaps), -counts])))
 
 
 def even_axis(x: Array, half_width: float, fewest: int, term: Term) -> tuple[Axis, int]:
@@ -198,9 +221,9 @@ def kernel_of(term: Term) -> Kernel:
     return KERNELS[kernel_name(term)]
 
 
-def _room(site: Site) -> int:
+def _room(training: Training) -> int:
     """The most cells that one curve may have."""
-    return min(MOST_CELLS, site.rows // min(3 * site.curves, 8), 2000 // site.curves)
+    return min(MOST_CELLS, training.rows // min(3 * training.curves, 8), 2000 // training.curves)
 
 
 def _missed_waves(sums: Array, low: int, room: int, progress: Progress) -> tuple[int, float] | None:

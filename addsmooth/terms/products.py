@@ -12,7 +12,7 @@ from addsmooth.projection.bases.directions import Contrasts, Directions
 from addsmooth.projection.bases.products import Product
 from addsmooth.projection.points import Array
 from addsmooth.terms.parts import Part, Proposal
-from addsmooth.terms.priors import DECAY, spectrum
+from addsmooth.terms.priors.spectrum import DECAY, smooth_prior
 from addsmooth.terms.scans import Grid
 from addsmooth.terms.term import Progress
 
@@ -35,7 +35,7 @@ def product_part(
     shape = [f.size if isinstance(f, Contrasts) else min(f.size, most) for f in factors]
     basis = Product(label, tuple(factors), np.indices(shape).reshape(len(shape), -1).T, by)
     name = label, covariates, level
-    prior = spectrum(name, [(label, j) for j in covariates], basis.frequencies, *start)
+    prior = smooth_prior(name, [(label, j) for j in covariates], basis.frequencies, *start)
     return Part(name, basis, "product", covariates, level, prior, first=25)
 
 

@@ -11,45 +11,40 @@ from addsmooth.projection.bases.directions import Bends
 from addsmooth.projection.bases.groups import Groups
 from addsmooth.projection.bases.products import Product
 from addsmooth.terms.axes import default_axis
-from addsmooth.terms.parts import Finding, Parameter, Part, Prior
-from addsmooth.terms.priors import spectrum
-from addsmooth.terms.term import Site, Term
+from addsmooth.terms.parts import Finding, Part
+from addsmooth.terms.priors.groups import GroupCovariance, component
+from addsmooth.terms.priors.prior import Parameter
+from addsmooth.terms.priors.spectrum import smooth_prior
+from addsmooth.terms.term import Term, Training
 
 GROUP_CELLS = 7  # of each group's curve: groups have few rows, and the shared curve has the detail
 
 
 @dataclass(frozen=True, eq=False)
 class RandomTerm(Term):
-    """Its covariates are the grouping factor, and perhaps x. With `curved`, x has a curve.
-
-    The variances have flat priors, so that a linear model's are lme4's.
-    """
+    """Its covariates are the grouping factor and those with a slope, or with `curved` a curve."""
 
     curved: bool = False
 
     random = True
     coded = True
 
-    def parts(self, site: Site) -> list[Part]:
-        label, level = self.label, Parameter((self.label, "intercept"), 0.0)
-        local: tuple[Basis, ...] = (Constant(label),)
-        prior = Prior((level,), np.zeros((1, 1)))
-        if len(self.covariates) > 1:
-            x = site.sample.points.terms[label][:, 1:2]
-            if self.curved:
-                axis = default_axis(x[:, 0], site.typical.points.terms[label][:, 1])
-                bends = Bends.on(label, 1, axis, GROUP_CELLS)
-                local += (Product(label, (bends,), np.arange(bends.size)[:, None]),)
-                curve = spectrum(label, [label], np.r_[0, bends.frequencies][:, None], 0.0)
-                which = np.r_[0, np.ones(bends.size, int)]
-                prior = Prior(
-                    (level, *curve.levels), curve.frequencies, curve.decay, curve.reaches, which
-                )
-            else:
-                local += (Linear.of(label, x, site.sample.weights, first=1),)
-                slope, tilt = Parameter((label, "slope"), -1.0), Parameter((label, "tilt"), 0.0)
-                prior = Prior((level, slope), np.zeros((2, 1)), level_of=np.arange(2), tilt=tilt)
-        return [Part(label, Groups(label, len(self.groups), local), "random", prior=prior)]
+    def parts(self, training: Training) -> list[Part]:
+        label, x = self.label, training.sample.points.terms[self.label][:, 1:]
+        local: list[Basis] = [Constant(label)]
+        spectra, regressions = [component((label, "intercept"), 0.0)], []
+        if self.curved:
+            axis = default_axis(x[:, 0], training.typical.points.terms[label][:, 1])
+            bends = Bends.on(label, 1, axis, GROUP_CELLS)
+            local.append(Product(label, (bends,), np.arange(bends.size)[:, None]))
+            spectra.append(smooth_prior(label, [label], bends.frequencies[:, None], 0.0))
+        elif slopes := range(1, 1 + x.shape[1]):
+            local.append(Linear.of(label, x, training.sample.weights, first=1))
+            spectra += [component((label, j), -1.0) for j in slopes]
+            regressions = [Parameter((label, j, i), 0.0) for j in slopes for i in range(j)]
+        basis = Groups(label, len(self.groups), tuple(local))
+        prior = GroupCovariance(tuple(spectra), tuple(regressions))
+        return [Part(label, basis, "random", prior=prior)]
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -65,17 +60,15 @@ class RandomTerm(Term):
     def effect_names(self) -> list[str]:
         return ["Intercept", *self.covariates[1:][: not self.curved]]
 
-    def root(self, basis: Groups, finding: Finding, scale: float) -> np.ndarray:
-        """Of the covariance of one group's coefficients."""
-        mixing = np.eye(basis.order)
-        mixing[1:2, 0] = finding.tilt
-        return mixing * np.sqrt(scale * finding.variances)
+    def root(self, finding: Finding, scale: float) -> np.ndarray:
+        """Return a root of the covariance of one group's coefficients."""
+        return finding.mixing * np.sqrt(scale * finding.variances)
 
     def components(
         self, basis: Groups, finding: Finding, scale: float
     ) -> dict[str, dict[str, float]]:
         """Each random part's sd, and a slope's correlation with the intercept."""
-        root = self.in_data_units(basis) @ self.root(basis, finding, scale)
+        root = self.in_data_units(basis) @ self.root(finding, scale)
         covariance = root @ root.T
         sds = np.sqrt(np.diag(covariance))
         rows = {name: {"sd": float(sd)} for name, sd in zip(self.effect_names, sds, strict=True)}

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 
 import numpy as np
 
+from addsmooth.projection.bases.basis import Constant
 from addsmooth.projection.bases.directions import Bends, Directions
 from addsmooth.projection.bases.lines import FINE_GRID
 from addsmooth.projection.points import Array
-from addsmooth.terms.curves import Curve, curves_of, directions_of
+from addsmooth.terms.curves import Curve, contrasts_of, curves_of, directions_of
+from addsmooth.terms.noise import noise_along
 from addsmooth.terms.parts import Part, Proposal
 from addsmooth.terms.products import product_part, product_proposals, rough_gains
 from addsmooth.terms.scans import Grid
-from addsmooth.terms.term import Progress, Site, Term
+from addsmooth.terms.term import Progress, Term, Training
 from addsmooth.terms.windows import lattice_part, window_proposals
 
 # Bins to a side, by the number of covariates: to look for windows, and at all sets for products.
@@ -30,36 +32,53 @@ class SmoothTerm(Term):
     smooth = True
 
     @property
+    def precedence(self) -> int:  # type: ignore[override]
+        return 2 if self.by else 1
+
+    @property
+    def curve_count(self) -> int:
+        return len(curves_of((self,)))
+
+    def holds_constant(self, x: Array) -> bool:
+        return True
+
+    @property
     def has_products(self) -> bool:
         return self.kind == "lla" and self.penalty != np.inf and self.window is None
 
-    def parts(self, site: Site) -> list[Part]:
-        parts, curves = [], curves_of((self,))
+    def parts(self, training: Training) -> list[Part]:
+        parts = [] if training.has_intercept else [Part("constant", Constant(self.label), "level")]
+        curves = curves_of((self,))
         for curve in curves:
             if curve.given:
-                parts += curve.given_parts(site.sample, curve.given, FINE_GRID * (self.degree == 0))
+                parts += curve.given_parts(
+                    training.sample, curve.given, FINE_GRID * (self.degree == 0)
+                )
                 continue
-            directions = self._directions(site)[curve.covariate]
-            rows = site.sample if self.by else site.typical
+            directions = self._directions(training)[curve.covariate]
+            rows = training.sample if self.by else training.typical
             parts += curve.straight_parts(rows, sloped=isinstance(directions, Bends))
-            parts.append(curve.selected_part(directions, curve.by(site.sample)))
+            parts.append(curve.selected_part(directions, curve.by(training.sample)))
         if self.has_products and len(self.covariates) == 2:  # no search is needed to name the pair
-            factors = self._directions(site)
-            parts += [product_part(factors, c.level, c.by(site.sample)) for c in curves[::2]]
-        return parts + lattice_part(self, site.sample)
+            factors = self._directions(training)
+            parts += [product_part(factors, c.level, c.by(training.sample)) for c in curves[::2]]
+        return parts + lattice_part(self, training.sample)
 
-    def directions(self, site: Site) -> Sequence[Directions]:
-        return self._directions(site)
+    def noise_parts(self, training: Training) -> list[Part]:
+        each = list(self._directions(training))
+        if self.levels:
+            each.append(contrasts_of(self.label, len(each), len(self.levels), training))
+        return [noise_along(directions) for directions in each]
 
     def grids(self, progress: Progress) -> list[Grid]:
         p, grids = len(self.covariates), []
         joint = p > 1 and self.window is None
-        if self.max_df or not (joint or any(part.prior for part in progress.parts)):
+        if self.max_df or not (joint or any(part.prior.parameters for part in progress.parts)):
             return []
-        factors = self._directions(progress.site)
+        factors = self._directions(progress.training)
         levels = max(factor.fewest_bins for factor in factors)
         for curve in curves_of((self,))[::p]:
-            where = curve.level, curve.by(progress.site.sample)
+            where = curve.level, curve.by(progress.training.sample)
             grids.append(Grid(factors, _sets(p, 1), WINDOW_BINS[1], *where, depth=3))
             if not joint:
                 continue
@@ -93,7 +112,7 @@ class SmoothTerm(Term):
         """Finer nodes, or else windows."""
         proposals = []
         for part in progress.parts:
-            if part.role == "curve" and part.prior and part.level == grid.level:
+            if part.role == "curve" and part.prior.parameters and part.level == grid.level:
                 (j,) = part.covariates
                 if not self.levels_of(j):
                     finer = Curve(self, j, grid.level).finer(
@@ -134,11 +153,11 @@ class SmoothTerm(Term):
 
         return np.array(sorted(sorted(sets), key=inside, reverse=True), np.int64).reshape(-1, order)
 
-    def _directions(self, site: Site) -> tuple[Directions, ...]:
-        if self.label not in site.directions:
-            each = (directions_of(self, j, site) for j in range(len(self.covariates)))
-            site.directions[self.label] = tuple(each)
-        return site.directions[self.label]
+    def _directions(self, training: Training) -> tuple[Directions, ...]:
+        if self.label not in training.directions:
+            each = (directions_of(self, j, training) for j in range(len(self.covariates)))
+            training.directions[self.label] = tuple(each)
+        return training.directions[self.label]
 
 
 @cache

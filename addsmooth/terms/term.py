@@ -17,21 +17,20 @@ INTERCEPT = "Intercept"
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
-    """What terms build their parts from.
+class Training:
+    """The rows from which terms build their parts.
 
-    `sample` holds the rows at hand and `typical` an even few thousand of them. `rows` counts the
-    whole table, and `curves` the formula's smooth covariates.
+    `sample` holds the rows at hand, with their responses `y`, and `typical` an even few thousand
+    of them. `rows` counts the whole table, and `curves` the formula's smooth covariates.
     """
 
     sample: Sample
     typical: Sample
+    y: Array
     rows: int
     curves: int
     has_intercept: bool = True
-    directions: dict[str, tuple[Directions, ...]] = field(
-        default_factory=dict
-    )  # by term, once made
+    directions: dict[str, tuple[Directions, ...]] = field(default_factory=dict)  # a cache, by term
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +42,7 @@ class Progress:
     rows: int
     weight: float  # of all the rows together
     noise: float  # the variance at weight 1
-    site: Site
+    training: Training
     turn: int = 0  # of growth, on these rows
 
 
@@ -75,6 +74,7 @@ class Term:
     smooth: ClassVar[bool] = False
     random: ClassVar[bool] = False
     coded: ClassVar[bool] = False  # whether its first column names one of many groups
+    precedence: ClassVar[int] = 1  # where two terms overlap, the one with the higher gives way
 
     def __hash__(self) -> int:
         return hash(self.label)
@@ -91,8 +91,22 @@ class Term:
 
     @property
     def width(self) -> int:
-        """Of its data."""
-        return 1 if self.linear and self.coded else len(self.covariates) + bool(self.by)
+        """The number of columns in its data."""
+        return len(self.covariates) + bool(self.by)
+
+    @property
+    def factor_columns(self) -> list[int]:
+        """The columns of its data that hold the codes of levels."""
+        inside = [j for j, levels in enumerate(self.factors) if levels]
+        return inside + [len(self.covariates)] * bool(self.levels)
+
+    @property
+    def curve_count(self) -> int:
+        return 0
+
+    def holds_constant(self, x: Array) -> bool:
+        """Say whether the term can fit a constant at these rows of its data."""
+        return False
 
     def levels_of(self, covariate: int) -> tuple[str, ...] | None:
         return self.factors[covariate] if covariate < len(self.factors) else None
@@ -116,27 +130,23 @@ class Term:
         )
         return replace(self, kind="lla" if self.multivariate else "s", degree=1, **own, **unset)
 
-    def parts(self, site: Site) -> list[Part]:
-        """Those that the default fit starts from."""
+    def parts(self, training: Training) -> list[Part]:
+        """Return the parts that the default fit starts from."""
         raise NotImplementedError
 
-    def directions(self, site: Site) -> Sequence[Directions]:
-        """Of the covariates along which the noise may vary."""
+    def noise_parts(self, training: Training) -> list[Part]:
+        """Return the parts along which the size of the noise may vary."""
         return []
 
     def grids(self, progress: Progress) -> list[Grid]:
-        """Where it wants the residuals summed, to look for further parts."""
+        """Return the grids on which to sum the residuals, to look for further parts."""
         return []
 
     def proposals(self, progress: Progress, sums: Mapping[Grid, Array]) -> list[Proposal]:
+        """Return the parts that the residuals' sums on those grids point to."""
         return []
 
 
 def constant_term(terms: Sequence[Term], points: Points) -> Term | None:
-    """The intercept, or a factor that has a column for every level."""
-
-    def sums_to_one(term: Term) -> bool:
-        x = points.terms[term.label]
-        return len(x) > 0 and bool(np.all(x >= 0 if term.coded else x.sum(axis=1) == 1))
-
-    return next((t for t in terms if t.linear and (t.label == INTERCEPT or sums_to_one(t))), None)
+    """Find the intercept, or a factor that has a column for every level."""
+    return next((t for t in terms if t.linear and t.holds_constant(points.terms[t.label])), None)

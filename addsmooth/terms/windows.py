@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -20,16 +21,19 @@ from addsmooth.projection.moments import Moments
 from addsmooth.projection.points import Array, Matrix, Sample
 from addsmooth.terms.curves import even_axis
 from addsmooth.terms.parts import Part, Proposal
-from addsmooth.terms.priors import window_prior
+from addsmooth.terms.priors.prior import FixedByGroup
+from addsmooth.terms.priors.spectrum import window_prior
 from addsmooth.terms.scans import Grid
 from addsmooth.terms.term import Progress, Term
 
 WIDTHS = (0.7, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08, 0.05, 0.03, 0.02, 0.012)  # half-widths
 FEWEST_BINS = 2.4  # in a half-width: a grid cannot see narrower windows
 FEWEST_ROWS = (15, 1.5)  # expected in a window: on a curve, and on several covariates
-SCORE = 4.0  # a window's squared score must pass this plus twice the log of the places looked at,
+SCORE = 5.0  # a window's squared score must pass this plus twice the log of the places looked at,
 WARINESS = 6.0  # and this more where products could do its job
 WORTH_A_TRIAL = 0.4  # the share of that which a rough look must find
+PLACES = 8  # at each width: or else the second-best bump would get a width that suits it less
+MOST_ABSORBED = 200.0  # a window of which the fit leaves less than one part in so many is no use
 LATTICE_PULL = 0.3  # of given windows towards the global fit, in rows
 SLOPE_SHARE = 0.5  # of that pull on their slopes
 
@@ -49,7 +53,7 @@ _tapers: dict[Hashable, Tapers] = {}
 def window_proposals(
     grid: Grid, which: int, sums: Array, progress: Progress, wary: bool
 ) -> list[Proposal]:
-    """For one set of a grid, the best place at each width.
+    """For one set of a grid, propose the best places at each width.
 
     If `wary`, a window costs more unless a product shows that its covariates interact.
     """
@@ -74,7 +78,7 @@ def window_proposals(
     ]
     edf = sum(progress.edf[part.name] for part in own)
     looks = sum(math.prod(len(along.centres) / 2 for along in each) for each in tapers)
-    needed = SCORE + 2 * math.log(looks * max(progress.site.curves, len(grid.sets)))
+    needed = SCORE + 2 * math.log(looks * max(progress.training.curves, len(grid.sets)))
     needed += WARINESS * (wary and (len(factors) == 1 or edf < 1.5))
     price, proposals = needed - 1 - math.log(needed), []  # that squared score, as a gain
     for each in tapers:
@@ -89,23 +93,30 @@ def window_proposals(
             / np.maximum(mass, progress.weight / progress.rows)
             / progress.noise
         )
+        scores *= absorbed < MOST_ABSORBED
         if scores.max() <= WORTH_A_TRIAL * needed:
             continue
+        shape = [len(along.centres) for along in each]
         for one in np.unique(width):
-            best = int(np.argmax(scores * (width == one)))
-            if scores[best] > WORTH_A_TRIAL * needed:
-                place = zip(
-                    each,
-                    np.unravel_index(best, [len(along.centres) for along in each]),
-                    strict=True,
-                )
-                part = _window_part(
-                    grid, factors, tuple(float(along.centres[k]) for along, k in place), float(one)
-                )
-                proposals.append(
-                    Proposal(part, 1, price, scores[best] - 1 - math.log(scores[best]), local=True)
-                )
+            own, bar = scores * (width == one), WORTH_A_TRIAL * needed
+            for _ in range(PLACES):
+                if not (score := own[best := own.argmax()]) > bar:
+                    break
+                place = zip(each, np.unravel_index(best, shape), strict=True)
+                centre = tuple(float(along.centres[k]) for along, k in place)
+                part = _window_part(grid, factors, centre, float(one))
+                proposals.append(Proposal(part, 1, price, score - 1 - math.log(score), local=True))
+                own, bar = own * _apart(factors, each, centre, one), needed
     return proposals
+
+
+def _apart(
+    factors: Sequence[Directions], tapers: Sequence[Tapers], centre: tuple[float, ...], width: float
+) -> Array:
+    """Mark the places on a grid of windows that lie outside the window with this centre."""
+    each = zip(factors, tapers, centre, strict=True)
+    inside = [np.abs(factor.offsets(own.centres, c, width)) < 1 for factor, own, c in each]
+    return ~reduce(np.logical_and.outer, inside).ravel()
 
 
 def lattice_part(term: Term, sample: Sample) -> list[Part]:
@@ -127,7 +138,9 @@ def lattice_part(term: Term, sample: Sample) -> list[Part]:
     limits.WINDOW_SYSTEMS.check(tiled.count * tiled.order**2, term.label)
     grams = Moments.of(Blocks((), tiled), Sample(sample.points, sample.weights)).own
     penalty = tiled.disagreement(grams) + LATTICE_PULL * tiled.ridge(SLOPE_SHARE)
-    return [Part((term.label, "lattice"), tiled, "lattice", tuple(widths), penalty=penalty)]
+    return [
+        Part((term.label, "lattice"), tiled, "lattice", tuple(widths), prior=FixedByGroup(penalty))
+    ]
 
 
 def _window_part(

@@ -11,7 +11,6 @@ from statsmodels.genmod import families
 from statsmodels.iolib.summary2 import summary_col
 
 import addsmooth as asm
-from addsmooth.inference import uncertainty
 from tests.cases import every_fit, quietly, surface
 
 COV_TYPES = ["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"]
@@ -167,16 +166,12 @@ def test_robust_errors_follow_the_noise():
         assert low < 0.85 and high > 1.2
 
 
-def test_merged_noise_columns_keep_the_variances(monkeypatch):
-    def errors():
-        result = asm.smooth("y ~ s(x1, h=0.01) + s(x2, h=0.01)", surface(1500)).fit(
-            cov_type="HC0", classic=True
-        )
-        return result.get_prediction().se_mean
-
-    merged = errors()
-    monkeypatch.setattr(uncertainty, "ROOT_COLUMNS", 1500)
-    assert 0 < np.std(merged / errors()) < 0.03
+def test_merged_noise_columns_keep_the_variances():
+    result = asm.smooth("y ~ s(x1, h=0.01) + s(x2, h=0.01)", surface(1500)).fit(
+        cov_type="HC0", classic=True
+    )
+    hat = result.analysis.fit.smoother.apply(np.eye(1500))
+    assert 0 < np.std(result.get_prediction().se_mean / np.sqrt(hat**2 @ result.resid**2)) < 0.03
 
 
 def test_results_are_immutable(data):

@@ -1,5 +1,7 @@
 """Families with a parameter of their own, against statsmodels, and the reweighting loop."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import statsmodels.formula.api as smf
@@ -9,7 +11,9 @@ from statsmodels.genmod import families
 from statsmodels.othermod.betareg import BetaModel
 
 import addsmooth as asm
-from addsmooth.search import mode as reweighting
+from addsmooth.likelihoods.positive import Gamma
+from addsmooth.search.mode import take_step
+from addsmooth.search.tune import tune
 from tests.cases import surface
 
 LINEAR = "y ~ x1 + x2 + g"
@@ -186,37 +190,35 @@ def test_overdispersion_warns_and_names_the_family():
     assert "Dispersion" in str(result.summary())
 
 
-def test_no_accepted_step_raises_the_penalised_deviance(monkeypatch):
-    step, lengths = reweighting._step, []
-
-    def watched(system):
-        batch, columns, family = (
-            system.rows.local,
-            system.trial.solution.columns,
-            system.working.family,
-        )
-
-        def objective(fit):
-            return family.deviance(batch.y, fit(batch.points), batch.weights) + columns.roughness(
-                fit.coefficients
-            )
-
-        before, found = objective(system.carried), step(system)
-        assert objective(system.predictor) <= before * (1 + 1e-10)
-        lengths.append(found[0])
-        return found
-
-    monkeypatch.setattr(reweighting, "_step", watched)
+def test_no_accepted_step_raises_the_penalised_deviance():
     x = (rng := np.random.default_rng(0)).random(10_000)
     y = rng.binomial(1, 0.01 + 0.7 * np.exp(-0.5 * ((x - 0.5) / 0.005) ** 2))
     result = asm.smooth("y ~ s(x)", {"x": x, "y": y}, family="binomial").fit()
-    assert min(lengths) < 1 and result.converged and result.rsquared > 0.2
+    assert result.converged and result.rsquared > 0.2
+    # From a constant, with the final columns, the full step overshoots the peak.
+    state, lengths = result.analysis.fit.outcome.state, []
+    state = replace(state, predictor=state.predictor_with(0 * state.predictor.coefficients))
+    for _ in range(8):
+        state = tune(state.relinearised())
+        batch, columns, step = state.rows.local, state.solution.columns, take_step(state)
+        before, after = (
+            state.working.likelihood.losses(batch.y, fit(batch.points)).sum()
+            + columns.roughness(fit.coefficients)
+            for fit in (step.start, step.reached)
+        )
+        assert after <= before * (1 + 1e-10)
+        state, lengths = replace(state, predictor=step.reached), [*lengths, step.length]
+    assert min(lengths) < 1
 
 
-def test_a_loop_that_is_cut_short_says_so(monkeypatch):
-    monkeypatch.setattr(reweighting, "ITERATIONS", 1)
+def test_a_loop_that_does_not_settle_says_so():
+    class Timid(Gamma):
+        def scoring(self, y, mean):
+            score, information = super().scoring(y, mean)
+            return score, 1e5 * information
+
     with pytest.warns(asm.ConvergenceWarning):
-        assert not asm.smooth(LINEAR, drawn("gamma"), family="gamma").fit().converged
+        assert not asm.smooth(LINEAR, drawn("gamma"), family=Timid()).fit().converged
 
 
 def test_counts_with_empty_tails_converge():

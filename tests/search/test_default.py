@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import addsmooth as asm
-from addsmooth.search import stand_in
 from tests.cases import hat_matrix, quietly, surface
 from tests.oracles import dense
 
@@ -115,13 +114,12 @@ def test_a_rough_curve_gets_more_nodes():
     )
 
 
-def test_a_stand_in_changes_only_the_cost(monkeypatch):
+def test_a_stand_in_changes_only_the_cost():
     data = surface(130_000)
     quick = asm.smooth("y ~ lla(x1, x2) + z", data).fit()
-    monkeypatch.setattr(stand_in, "FEWEST", 10**6)
-    exact = asm.smooth("y ~ lla(x1, x2) + z", data).fit()
+    exact = asm.smooth("y ~ lla(x1, x2) + z", data).fit(budget=asm.Budget(stand_in_rows=10**6))
     difference = np.mean((quick.fittedvalues - exact.fittedvalues) ** 2)
-    assert 0 < difference < 0.05 * np.mean((exact.fittedvalues - data.truth) ** 2)
+    assert 0 < difference < 0.01 * np.mean((exact.fittedvalues - data.truth) ** 2)
     assert quick.hat_matrix_trace == pytest.approx(exact.hat_matrix_trace, rel=0.03)
     assert quick.hat_matrix_diag.sum() == pytest.approx(quick.hat_matrix_trace, rel=0.01)
 

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import addsmooth as asm
-from addsmooth.data import design
 from tests.cases import rmse, surface
 
 # Belenky and others (2003), as in R's lme4, whose REML fits give the values below.
@@ -145,14 +144,15 @@ def test_many_fixed_effects_equal_least_squares(formula, cov_type):
 
 
 @pytest.mark.parametrize("terms", ["s(x1)", "ll(x1, x2, h=0.5)"])
-def test_dummies_or_codes_change_only_the_cost(terms, monkeypatch):
-    def fit():
-        return asm.smooth(f"y ~ {terms} + C(unit)", grouped(400), variance="constant").fit()
-
-    coded = fit()
-    monkeypatch.setattr(design, "MANY_LEVELS", 100)
-    assert_allclose(fit().fittedvalues, coded.fittedvalues, atol=1e-6)
-    assert_allclose(fit().bse, coded.bse, rtol=1e-5)
+def test_dummies_or_codes_change_only_the_cost(terms):
+    data = grouped(400)
+    dummies = pd.get_dummies(data.unit, prefix="u", drop_first=True, dtype=float)
+    coded, dense = (
+        asm.smooth(f"y ~ {terms} + {units}", data.join(dummies), variance="constant").fit()
+        for units in ("C(unit)", " + ".join(dummies))
+    )
+    assert_allclose(dense.fittedvalues, coded.fittedvalues, atol=1e-6)
+    assert_allclose(dense.bse, coded.bse, rtol=1e-5)
 
 
 @pytest.mark.parametrize("term", ["re(unit)", "C(unit)"])

@@ -7,8 +7,9 @@ from scipy import linalg
 
 import addsmooth as asm
 from addsmooth.fitting.error_model import Errors
-from addsmooth.projection import Moments
-from addsmooth.search.stages import search
+from addsmooth.search.finish import converged
+from addsmooth.search.selection import smoothness_error
+from addsmooth.search.stages import Search
 from tests.cases import quietly, surface
 
 FORMULAS = {
@@ -81,16 +82,16 @@ def test_the_table_brings_in_every_kind_of_part(table):
     }
 
 
-def system_of(terms, table):
+def state_of(terms, table):
     rows = asm.smooth(f"y ~ {terms}", table, weights="w", variance="constant").observations
     errors = Errors.of(rows, None)
     batch = errors.batch(rows.design.points, rows.response)
-    return search(rows.design.terms, batch, rows.response.family, errors.settings).system
+    return converged(Search(rows.design.terms, batch, rows.response.family, errors.settings).run())
 
 
 @pytest.mark.parametrize("terms", FORMULAS.values(), ids=FORMULAS)
 def test_the_gradient_equals_finite_differences(table, terms):
-    trial = system_of(terms, table).trial
+    trial = state_of(terms, table).trial
     theta = trial.theta + np.random.default_rng(0).normal(0, 0.2, len(trial.theta))
     steps = 1e-5 * np.eye(len(theta))
     expected = [
@@ -104,12 +105,12 @@ def test_the_gradient_equals_finite_differences(table, terms):
 
 @pytest.mark.parametrize("terms", FORMULAS.values(), ids=FORMULAS)
 def test_the_criterion_is_the_restricted_likelihood(table, terms):
-    system = system_of(terms, table)
-    w, y = system.rows.local.weights, system.rows.local.y
-    mean, precision = system.variances.hyperprior
+    state = state_of(terms, table)
+    w, y = state.rows.local.weights, state.rows.local.y
+    mean, precision = state.layout.hyperprior
 
     def dense(trial):
-        z, penalty = written_out(trial.solution.columns, system.rows.local.points)
+        z, penalty = written_out(trial.solution.columns, state.rows.local.points)
         free = np.diag(penalty) == 0
         v = np.diag(1 / w) + z[:, ~free] @ np.linalg.solve(
             penalty[np.ix_(~free, ~free)], z[:, ~free].T
@@ -117,20 +118,24 @@ def test_the_criterion_is_the_restricted_likelihood(table, terms):
         contrasts = linalg.null_space(z[:, free].T)
         inner, seen = contrasts.T @ v @ contrasts, contrasts.T @ y
         prior = (trial.theta - mean) @ precision @ (trial.theta - mean)
-        products = trial.solution.kept[system.variances.budgeted[trial.solution.kept]]
-        prior += trial.reml.thrift * np.sum(trial.reml.unit / trial.precisions[products])
+        layout = state.layout
+        products = [layout.spans[name] for name, p in layout.parts.items() if p.role == "product"]
+        prior += trial.reml.thrift * np.sum(
+            1 / trial.solution.columns.penalty[layout.marked(products)]
+        )
         return (
             len(seen) * np.log(seen @ np.linalg.solve(inner, seen))
             + np.linalg.slogdet(inner)[1]
             + prior
         )
 
-    first, second = system.trial, system.trial.reml.at(system.trial.theta - 0.3)
+    first, second = state.trial, state.trial.reml.at(state.trial.theta - 0.3)
     assert first.deviance - second.deviance == pytest.approx(dense(first) - dense(second), abs=1e-5)
 
 
-def test_the_drift_is_the_slope_of_the_coefficients(table):
-    trial = system_of("s(x1) + s(x2)", table).trial
+def test_the_smoothness_error_follows_the_slopes_of_the_coefficients(table):
+    state = state_of("s(x1) + s(x2)", table)
+    trial, root = state.trial, smoothness_error(state)
     steps = 1e-5 * np.eye(len(trial.theta))
     slopes = (
         np.array(
@@ -143,15 +148,15 @@ def test_the_drift_is_the_slope_of_the_coefficients(table):
         / 1e-5
     )
     expected = slopes.T @ np.linalg.solve(trial.derivatives[1] / 2, slopes)
-    assert_allclose(trial.drift @ trial.drift.T, expected, atol=1e-3 * expected.max())
+    assert_allclose(root @ root.T, expected, atol=1e-3 * expected.max())
 
 
 @pytest.mark.parametrize("terms", FORMULAS.values(), ids=FORMULAS)
 def test_moments_add(table, terms):
-    system = system_of(terms, table)
-    parts = [system.rows.local.take(rows) for rows in (np.arange(100), np.arange(100, 320))]
-    first, second = (
-        Moments.of(system.variances.blocks, *system.working(part)[::-1]) for part in parts
-    )
+    state = state_of(terms, table)
+    parts = [state.rows.local.take(rows) for rows in (np.arange(100), np.arange(100, 320))]
+    first, second = (state.working(part).moments(state.layout.blocks) for part in parts)
     for name in ("gram", "own", "link", "rows"):
-        assert_allclose(getattr(first + second, name), getattr(system.moments, name), atol=1e-8)
+        assert_allclose(
+            getattr(first + second, name), getattr(state.system.moments, name), atol=1e-8
+        )

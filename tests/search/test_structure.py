@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import addsmooth as asm
-from addsmooth.search.growth import CHEAP_ROWS
 from tests.cases import quietly, rmse
 
 
@@ -18,7 +17,7 @@ def error_of_lla(rows, count, truth, noise=0.3):
     )
 
 
-@pytest.mark.parametrize("rows", [CHEAP_ROWS, CHEAP_ROWS + 1])
+@pytest.mark.parametrize("rows", [10_000, 20_000, 30_001])
 def test_five_pairs_are_found_on_both_sides_of_a_threshold(rows):
     assert error_of_lla(rows, 10, lambda x: 5 * (x[::2] * x[1::2]).sum(axis=0)) < 0.02
 

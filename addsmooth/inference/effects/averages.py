@@ -14,7 +14,7 @@ from addsmooth.inference.effects.functionals import Effects
 from addsmooth.projection.points import Array, Points, grouping
 from addsmooth.terms import Term
 
-READINGS = 200_000  # rows times settings: up to here an average takes in every row
+SETTINGS = 10  # up to so many settings are each averaged over as many rows as the budget allows
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,9 @@ class Averages:
         are those for the population of groups, and not for the groups at hand.
         """
         design, fit, count = self.design, self.effects.fit, len(next(iter(settings.values())))
-        others, shares = self.effects.background(READINGS // count)
+        others, shares = self.effects.background(
+            SETTINGS * fit.problem.budget.average_rows // count
+        )
         if which != "mean" and all(set(design.sources(term)) <= set(settings) for term in terms):
             others, shares = others[:1], np.ones(1)
         group, rows = np.repeat(np.arange(count), len(others)), np.tile(others, count)

@@ -148,7 +148,7 @@ class Effects:
             for curve in curves_of((term,)):
                 j, by = curve.covariate, curve.by(problem.sample)
                 if levels := term.levels_of(j):
-                    factor = Contrasts(term.label, j, len(levels))
+                    factor = Contrasts(term.label, j, np.arange(len(levels)))
                     bases.append(
                         Product(term.label, (factor,), np.arange(factor.size)[:, None], by)
                     )
@@ -197,7 +197,8 @@ class Effects:
 
         def sampled() -> tuple[Array, Array]:
             order = problem.remember(
-                "by fit", lambda: canonical_order(problem.sample.points, self.fit.centred_fit)
+                "by fit",
+                lambda: canonical_order(problem.sample.points, self.fit.centred_fit, problem.terms),
             )
             rows = evenly(order, most)
             return rows, _calibrated(problem, rows)

@@ -18,8 +18,6 @@ from addsmooth.inference.prediction import NewRows
 from addsmooth.inference.uncertainty import critical_value, two_sided
 from addsmooth.projection.points import Array, Points
 
-AVERAGED_ROWS = 20_000  # beyond so many, an even sample with the same moments stands for them
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MarginalEffects:
@@ -93,7 +91,7 @@ class _Margins:
         design, response = analysis.needing_rows("get_margeff").design, analysis.response
         chosen, shares = np.arange(design.rows), response.weights / response.weights.sum()
         if analysis.effects.cheap and not analysis.fit.problem.parametric:
-            chosen, shares = analysis.effects.background(AVERAGED_ROWS)
+            chosen, shares = analysis.effects.background(analysis.options.budget.average_rows)
         if at == "median":
             chosen, shares = chosen[:1], np.ones(1)
         columns = {

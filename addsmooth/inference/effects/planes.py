@@ -16,7 +16,7 @@ from addsmooth.inference.effects.lookup import Effect, find_effect
 from addsmooth.inference.prediction import NewRows
 from addsmooth.projection import Points
 from addsmooth.projection.points import Array
-from addsmooth.search.ordering import even_rows
+from addsmooth.search.ordering import canonical_order, evenly
 
 NEAR = 0.6  # of the distance at which a prediction warns
 
@@ -67,11 +67,14 @@ class Plane:
         # Terms such as x:z depend on a plotted column too.
         if all(name in design.columns for name in plotted):
             rows = NewRows.of(
-                design, frame.loc[[0] * self.remoteness.size].assign(**plotted), offset, random
+                analysis.observations,
+                frame.loc[[0] * self.remoteness.size].assign(**plotted),
+                offset,
+                random,
             )
             points = rows.points
         else:
-            rows = NewRows.of(design, frame, offset, random)
+            rows = NewRows.of(analysis.observations, frame, offset, random)
             points = self.fill(rows.points)
         fit = analysis.fit
         predictor = fit.read(points) + fit.shift + rows.offset
@@ -110,7 +113,9 @@ class Plane:
             if term.covariates[j : j + 1] not in ((first.name,), (second.name,))
         ]
         count = 1 if not others else 12 if self.analysis.effects.cheap else 6
-        rows = even_rows(own, own.terms[term.label][:, (others or [0])[0]], count)
+        rows = evenly(
+            canonical_order(own, own.terms[term.label][:, (others or [0])[0]], [term]), count
+        )
         grid = np.vstack([self.fill(own.take(np.array([row]))).terms[term.label] for row in rows])
         maps = self.analysis.additivity(term, grid)
         return self.frame(

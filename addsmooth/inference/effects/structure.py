@@ -12,7 +12,6 @@ from addsmooth.search.problem import Problem
 from addsmooth.terms import INTERCEPT, Term
 from addsmooth.terms.parts import Finding
 
-ROWS = 5000  # an even sample of so many serves for shares of variance
 EVIDENT = 3.0  # what a set's columns must gain in -2 log-likelihood to be listed
 DEGREE = 8  # of the polynomials that stand for a curve
 
@@ -28,7 +27,7 @@ def interactions(analysis: Analysis) -> pd.DataFrame:
             "interactions() needs a default fit of this release. Use test_additivity(x, y) for "
             "this one."
         )
-    problem = fit.problem.unweighted.thinned(ROWS)
+    problem = fit.problem.unweighted.thinned(analysis.options.budget.share_rows)
     for term in joint:
         assert selection is not None
         own = [
@@ -73,7 +72,10 @@ def concurvity(analysis: Analysis) -> pd.DataFrame:
 
     `observed` is that of the fitted term, and `worst` the largest of any function it might be.
     """
-    fit, problem = analysis.fit, analysis.fit.problem.unweighted.thinned(ROWS)
+    fit, problem = (
+        analysis.fit,
+        analysis.fit.problem.unweighted.thinned(analysis.options.budget.share_rows),
+    )
     terms = [term for term in problem.terms if term.label != INTERCEPT and not term.random]
     points, found = problem.sample.points, {}
     spaces = {term: _space(problem, term) for term in terms if not term.coded}

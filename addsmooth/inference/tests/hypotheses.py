@@ -19,13 +19,12 @@ from addsmooth.fitting.run import run
 from addsmooth.inference.tests.bootstrap import Probes, ScoreTest, TestResult, ladder_basis
 from addsmooth.projection import Points, Sample
 from addsmooth.projection.points import Array, row_products
-from addsmooth.search.ordering import even_rows
+from addsmooth.search.ordering import evenly
 from addsmooth.search.problem import Problem
 from addsmooth.terms import INTERCEPT, SmoothTerm, Term, intercept
 from addsmooth.terms.curves import Curve, curves_of
 
 Pair = tuple[str, str]
-TEST_ROWS = 100_000
 PROBE_CELLS = 40_000_000
 CURVE_DEGREES, PAIR_DEGREES, TRIPLE_DEGREES = (1, 2, 3, 5, 8, 13), (1, 2, 3, 5), (1, 2)
 
@@ -41,18 +40,14 @@ class Hypotheses:
     kept: Array | None = None  # the rows that a large sample was thinned to
     seed: int | None = 0
 
-    def thinned(self) -> Hypotheses:
-        if len(self.base) <= TEST_ROWS:
+    def thinned(self, most: int) -> Hypotheses:
+        """Keep an even sample of at most so many rows."""
+        if len(self.base) <= most:
             return self
-        return self.take(np.sort(even_rows(self.base.sample.points, self.base.y, TEST_ROWS)))
-
-    def take(self, rows: Array) -> Hypotheses:
-        clusters, units = (
-            None if own is None else np.unique(own[rows], return_inverse=True)[1]
-            for own in (self.errors.clusters, self.units)
-        )
-        errors = Errors(clusters, self.errors.series and self.errors.series.take(rows))
-        return Hypotheses(self.base.take(rows), self.response.take(rows), errors, units, rows)
+        rows = np.sort(evenly(self.base.order, most))
+        units = None if self.units is None else np.unique(self.units[rows], return_inverse=True)[1]
+        own = self.base.take(rows), self.response.take(rows), self.errors.take(rows)
+        return Hypotheses(*own, units, rows)
 
     def default_fit(self) -> Fit:
         """Of the whole model, in place of a published estimator's."""
@@ -235,12 +230,8 @@ class Hypotheses:
             return replace(term.restricted(range(len(term.covariates))), window=window)
 
         sample = Sample(Points(arrays), self.base.sample.weights)
-        return run(
-            Default(),
-            Problem(tuple(map(default, terms)), sample, self.base.y),
-            self.response,
-            self.errors,
-        )
+        null = Problem(tuple(map(default, terms)), sample, self.base.y, budget=self.base.budget)
+        return run(Default(), null, self.response, self.errors)
 
     @cached_property
     def _covariates(self) -> dict[str, Curve]:

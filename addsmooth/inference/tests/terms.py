@@ -13,15 +13,14 @@ import numpy as np
 from addsmooth.fitting.fit import Fit
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.tests.bootstrap import ScoreTest
-from addsmooth.inference.tests.hypotheses import TEST_ROWS, Hypotheses
+from addsmooth.inference.tests.hypotheses import Hypotheses
 from addsmooth.projection.penalised import Penalised
 from addsmooth.projection.points import Array, Sample
 from addsmooth.projection.project import project
-from addsmooth.search.ordering import even_rows
 from addsmooth.terms import Term
 
-GLANCE = 2500  # a term that is beyond doubt on so many rows is not tested on more
-BEYOND_DOUBT = 1e-4
+BEYOND_DOUBT = 1e-4  # a term with a smaller p-value at a glance is not tested on more rows
+ABSENT = 1e-8  # a penalty that settles the levels which a sample lacks
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,27 +32,26 @@ class _Stage:
 
     @classmethod
     def of(cls, fit: Fit, hypotheses: Hypotheses, most: int) -> _Stage:
-        problem = fit.problem
-        assert fit.posterior is not None
-        if len(problem) <= most and len(problem) == fit.posterior.solution.moments.rows:
+        problem, whole, hypotheses = fit.problem, fit.posterior, hypotheses.thinned(most)
+        assert whole is not None
+        sample = fit.errors if fit.errors.series else problem.sample
+        as_fitted = bool(sample.series) == bool(problem.sample.series)
+        if as_fitted and hypotheses.kept is None and len(problem) == whole.solution.moments.rows:
             return cls(fit, hypotheses)
-        rows = np.sort(even_rows(problem.sample.points, hypotheses.response.y, most))
-        series = problem.sample.series and problem.sample.series.take(rows)
-        sample = Sample(problem.sample.points.take(rows), problem.sample.weights[rows], series)
-        columns = fit.posterior.solution.columns
-        ridge = np.where(
-            columns.penalty == 0, 1e-8 * sample.weights.mean(), columns.penalty
-        )  # for absent levels
-        smoother = project(replace(columns, penalty=ridge), sample)
+        rows = slice(None) if hypotheses.kept is None else hypotheses.kept
+        series = sample.series and sample.series.take(rows)
+        sample = Sample(sample.points.take(rows), sample.weights[rows], series)
+        penalty = whole.columns.penalty
+        ridge = np.where(penalty == 0, ABSENT * sample.weights.mean(), penalty)
+        smoother = project(replace(whole.columns, penalty=ridge), sample)
         part = replace(problem, sample=sample, y=problem.y[rows], origin=None, memo={})
-        return cls(replace(fit, problem=part, smoother=smoother), hypotheses.take(rows))
+        return cls(replace(fit, problem=part, smoother=smoother), hypotheses)
 
     def pvalue(self, term: Term, level: int | None, left_out: Array) -> float:
         whole = self.fit.smoother
         assert isinstance(whole, Penalised)
-        smoother = Penalised(
-            project(whole.solution.columns.without(left_out), whole.solution.moments), whole.sample
-        )
+        columns = whole.columns.without(left_out)
+        smoother = Penalised(columns, whole.sample, project(columns, whole.solution.moments))
         null = replace(
             self.fit, smoother=smoother, coefficients=smoother.solve(self.fit.problem.y[:, None])
         )
@@ -100,7 +98,7 @@ def term_pvalues(analysis: Analysis) -> dict[tuple[Term, int | None], float]:
             left_out = np.concatenate(
                 [f.columns for f in own if f.role != "lattice"] or [np.zeros(0, int)]
             )
-            for most in (GLANCE, TEST_ROWS) if len(fit.problem) > 2 * GLANCE else (TEST_ROWS,):
+            for most in analysis.options.budget.looks(len(fit.problem)):
                 if most not in stages:
                     stages[most] = _Stage.of(fit, hypotheses, most)
                 found[term, level] = stages[most].pvalue(term, level, left_out)

@@ -19,8 +19,7 @@ RANK_SHARE = 0.7
 class Axis:
     """A smooth increasing map from x to u in [0, 1], constant outside [low, high].
 
-    Beyond the two `fences` a curve follows its end tangents only by the share `trust`, and its
-    overall line by the rest: in a thin tail, the tangent rests on a row or two.
+    The `fences` are as far as its rows let any curve's end tangents be followed.
     """
 
     knots: Array
@@ -29,7 +28,6 @@ class Axis:
     low: float
     high: float
     fences: tuple[float, float] = (-np.inf, np.inf)
-    trust: tuple[float, float] = (1.0, 1.0)
     outliers: bool = False  # whether some rows lie far beyond it
 
     @classmethod
@@ -65,13 +63,6 @@ class Axis:
 
     def __call__(self, x: Array) -> Array:
         return self._warp(x, self.low, self.high)
-
-    def tempered(self, x: Array) -> Array:
-        """Each x, less the way over which a curve follows its overall line and not its tangent."""
-        if not len(x) or self.fences[0] <= x.min() <= x.max() <= self.fences[1]:
-            return x
-        beyond = x - np.clip(x, *self.fences)
-        return np.asarray(x - beyond * (1 - np.where(beyond < 0, *self.trust)))
 
     def shapes(self, x: Array, count: int) -> Array:
         """Orthonormal polynomials in u of degrees 1 to `count`; 0 where ties leave no more."""

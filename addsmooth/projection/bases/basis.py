@@ -1,9 +1,9 @@
-"""Bases: frozen recipes that turn a term's covariates into columns. A basis holds no rows."""
+"""What every basis provides, and the simplest ones: constants, lines and given functions."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,6 +41,13 @@ class Basis(ABC):
 
     term: str
     blended = True  # whether the fit is read with the basis that it was fitted on
+    fences = (-np.inf, np.inf)  # beyond these a curve no longer follows its end tangents
+    overlap = 1  # the number of groups that each row belongs to, in a grouped block
+
+    @property
+    def group_count(self) -> int:
+        """The number of groups whose moments are block-diagonal, or 0."""
+        return 0
 
     @property
     @abstractmethod
@@ -67,6 +74,15 @@ class Basis(ABC):
     @property
     def transform(self) -> Array | None:
         return None
+
+    @property
+    def along(self) -> Hashable | None:
+        """What a line or a curve is a function of, so that the two can be paired."""
+        return None
+
+    def turning(self, share: float, least: float) -> Basis:
+        """Follow the end tangents for a share of the usual way, and at `least` so many ranges."""
+        return self
 
     def select(self, positions: Array) -> Basis:
         """Some of the columns, for a basis that offers more than a fit needs."""
@@ -151,7 +167,40 @@ class Linear(Basis):
     def size(self) -> int:
         return len(self.centre)
 
+    @property
+    def along(self) -> Hashable:
+        return self.term, self.first, self.by
+
     def rows(self, at: Points) -> Array | Band:
         x = at.terms[self.term]
         own = x[:, self.first : self.first + self.size]
         return times(self.by, x, (own - self.centre) / self.scale)
+
+
+@dataclass(frozen=True, eq=False)
+class Whitened(Basis):
+    """A term's columns, made orthonormal over its distinct rows.
+
+    So a factor's dummies become contrasts that treat all levels alike, however they were coded.
+    """
+
+    term: str
+    centre: Array
+    rotation: Array
+
+    @classmethod
+    def of(cls, term: str, x: Array) -> Whitened:
+        keys = x @ np.random.default_rng(0).random(x.shape[1])
+        distinct = x[np.unique(keys, return_index=True)[1]]
+        centre, scale = distinct.mean(axis=0), np.maximum(distinct.std(axis=0), 1e-300)
+        standard = (distinct - centre) / scale
+        values, vectors = np.linalg.eigh(standard.T @ standard / len(standard))
+        keep = values > 1e-9
+        return cls(term, centre, vectors[:, keep] / np.sqrt(values[keep]) / scale[:, None])
+
+    @property
+    def size(self) -> int:
+        return int(self.rotation.shape[1])
+
+    def rows(self, at: Points) -> Array:
+        return np.asarray((at.terms[self.term] - self.centre) @ self.rotation)

@@ -1,9 +1,9 @@
-"""A smooth backfitting curve as a block of columns, in the directions where its penalty is
-diagonal."""
+"""A smooth backfitting curve as a block of columns, under which its penalty is diagonal."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -18,7 +18,8 @@ class Component(Basis):
     """A function of one covariate, perhaps times a multiplier (`by`), made of the nodes' lines.
 
     Each column of `directions` combines the lines into one column of the block; without them the
-    block is the lines themselves. `tempered` directions leave their tangents as `Axis` says.
+    block is the lines themselves. Beyond its `fences` the block follows its end tangents only
+    by the shares `trust`, and is otherwise constant.
     """
 
     term: str
@@ -26,7 +27,8 @@ class Component(Basis):
     lines: Lines
     by: By | None = None
     directions: Array | None = None
-    tempered: bool = False
+    fences: tuple[float, float] = (-np.inf, np.inf)
+    trust: tuple[float, float] = (0.0, 0.0)
 
     @property
     def blended(self) -> bool:  # type: ignore[override]
@@ -46,11 +48,14 @@ class Component(Basis):
 
     def rows(self, at: Points) -> Array | Band:
         x = at.terms[self.term]
-        if isinstance(self.lines, BlendedLines):
-            return times(
-                self.by, x, band_of(self.lines, at, self.term, self.covariate, self.tempered)
-            )
-        return self._combined(self.lines.basis(x[:, self.covariate]), x)
+        if not isinstance(self.lines, BlendedLines):
+            return self._combined(self.lines.basis(x[:, self.covariate]), x)
+        own = column_of(at, self.term, self.covariate)
+        if not len(own) or self.fences[0] <= own.min() <= own.max() <= self.fences[1]:
+            return times(self.by, x, band_of(self.lines, at, self.term, self.covariate))
+        beyond = own - np.clip(own, *self.fences)
+        held = own - beyond * (1 - np.where(beyond < 0, *self.trust))
+        return times(self.by, x, self.lines.basis(held))
 
     def readout(self, at: Points) -> Array | Band:
         x = at.terms[self.term]
@@ -59,6 +64,20 @@ class Component(Basis):
             if self.blended
             else self._combined(self.lines.readout(x[:, self.covariate]), x)
         )
+
+    @property
+    def along(self) -> Hashable:
+        return self.term, self.covariate, self.by
+
+    def turning(self, share: float, least: float) -> Component:
+        if self.fences[1] == np.inf or not isinstance(self.lines, BlendedLines):
+            return self
+        axis = self.lines.axis
+        if axis.outliers:  # they lie beyond the axis, and their fitted values must stay
+            return self
+        ends = np.array([axis.low, axis.high])
+        reach = np.maximum(share * np.abs(self.fences - ends), least * np.ptp(ends))
+        return replace(self, fences=(axis.low - reach[0], axis.high + reach[1]))
 
     def diagonalised(self, gram: Array, most: int | None = None) -> tuple[Array, Array]:
         """The eigenvectors of its own hat matrix (Demmler and Reinsch's basis), and their penalty.
@@ -94,10 +113,10 @@ def column_of(at: Points, term: str, covariate: int) -> Array:
     )
 
 
-def band_of(lines: BlendedLines, at: Points, term: str, covariate: int, tempered: bool) -> Band:
+def band_of(lines: BlendedLines, at: Points, term: str, covariate: int) -> Band:
     def make() -> Band:
         x = column_of(at, term, covariate)
         u = at.remember((term, covariate, lines.axis), lambda: lines.axis(x))
-        return lines.basis(lines.axis.tempered(x) if tempered else x, u)
+        return lines.basis(x, u)
 
-    return at.remember((term, covariate, lines, tempered), make)
+    return at.remember((term, covariate, lines), make)

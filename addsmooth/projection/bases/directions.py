@@ -118,10 +118,7 @@ class Bends(Directions):
     def _values_at(self, at: Points, count: int) -> Array:
         x, axis = column_of(at, self.term, self.covariate), self.lines.axis
         if len(x) and axis.low <= x.min() and x.max() <= axis.high:  # the curve's own band serves
-            return (
-                band_of(self.lines, at, self.term, self.covariate, True)
-                @ self.directions[:, :count]
-            )
+            return band_of(self.lines, at, self.term, self.covariate) @ self.directions[:, :count]
         return self.values(x, count)
 
     def position(self, x: Array) -> Array:
@@ -165,11 +162,18 @@ class Waves(Directions):
 
 @dataclass(frozen=True, eq=False)
 class Contrasts(Directions):
-    """Orthogonal contrasts between a factor's levels, all equally smooth. A window is one level."""
+    """Orthogonal contrasts between a factor's levels, all equally smooth. A window is one level.
+
+    `ranks` gives each level its place along the position.
+    """
 
     term: str
     covariate: int
-    levels: int
+    ranks: Array
+
+    @property
+    def levels(self) -> int:
+        return len(self.ranks)
 
     @cached_property
     def frequencies(self) -> Array:
@@ -177,7 +181,8 @@ class Contrasts(Directions):
 
     @cached_property
     def _table(self) -> Array:
-        return np.asarray(linalg.helmert(self.levels).T * np.sqrt(self.levels / (self.levels - 1)))
+        table = linalg.helmert(self.levels).T * np.sqrt(self.levels / (self.levels - 1))
+        return np.asarray(table[self.ranks])
 
     @property
     def fewest_bins(self) -> int:
@@ -187,16 +192,16 @@ class Contrasts(Directions):
         return np.ascontiguousarray(self._table[:, :count])[x.astype(np.intp)]
 
     def position(self, x: Array) -> Array:
-        return (x + 0.5) / self.levels
+        return np.asarray((self.ranks[x.astype(np.intp)] + 0.5) / self.levels)
 
     def locate(self, u: Array) -> Array:
-        return np.minimum(np.floor(u * self.levels), self.levels - 1)
+        return np.argsort(self.ranks)[np.minimum(u * self.levels, self.levels - 1).astype(int)]
 
     def offsets(self, u: Array, centre: Array | float, width: float) -> Array:
         return 1.0 * (np.floor(u * self.levels) != np.floor(centre * self.levels))
 
     def centres(self, width: float) -> Array:
-        return self.position(np.arange(self.levels))
+        return (np.arange(self.levels) + 0.5) / self.levels
 
 
 def _directions(lines: BlendedLines) -> Array:

@@ -1,17 +1,16 @@
-"""Grouped blocks: the same few columns in each of many groups, so that their moments are
-block-diagonal."""
+"""Grouped blocks: the same few columns in each of many groups, with block-diagonal moments."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from addsmooth.projection import loops
 from addsmooth.projection.bases.basis import Band, Basis
-from addsmooth.projection.points import Array, Matrix, Points
+from addsmooth.projection.points import Array, Matrix, Points, row_dots
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +49,6 @@ class Members:
 class Grouped(Basis):
     """`count` groups of `order` columns. With an `overlap` above 1, groups share rows."""
 
-    overlap = 1
-
     @property
     @abstractmethod
     def count(self) -> int: ...
@@ -68,6 +65,10 @@ class Grouped(Basis):
         return self.count * self.order
 
     @property
+    def group_count(self) -> int:
+        return self.count
+
+    @property
     def band_size(self) -> int:
         return self.size
 
@@ -79,11 +80,15 @@ class Grouped(Basis):
 
 @dataclass(frozen=True, eq=False)
 class Groups(Grouped):
-    """The `local` bases once for each level. A term's first column is the level; -1 is none."""
+    """The `local` bases once for each level. A term's first column is the level's code.
+
+    Codes count from the `lowest`, and a row with a lower one is in no group.
+    """
 
     term: str
     levels: int
     local: tuple[Basis, ...]
+    lowest: int = 0
 
     @property
     def count(self) -> int:
@@ -94,6 +99,29 @@ class Groups(Grouped):
         return sum(basis.size for basis in self.local)
 
     def members(self, at: Points, readout: bool = True) -> Members:
-        codes = at.terms[self.term][:, :1].astype(np.int32)
+        codes = at.terms[self.term][:, :1].astype(np.int32) - self.lowest
         columns = np.hstack([np.asarray(basis.rows(at)) for basis in self.local])
         return Members(np.maximum(codes, 0), 1.0 * (codes >= 0), columns, self.levels)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupVariances:
+    """The covariance of each group's effects given all other coefficients, and their `prior`."""
+
+    basis: Groups
+    posterior: Array
+    prior: Array
+
+    def at(self, points: Points) -> Array:
+        """Return the variances that they give the points' predictor: posterior, then prior."""
+        members = self.basis.members(points)
+        z, own = members.columns, self.posterior[members.groups[:, 0]]
+        return np.array([np.einsum("ia,iab,ib->i", z, own, z), row_dots(z @ self.prior, z)])
+
+    def sharing(self, edf: float) -> GroupVariances:
+        """Allow for other factors, whose errors partly cancel these and leave them only `edf`.
+
+        The rows' weighted variances sum to the df, so the covariances shrink as the df do.
+        """
+        alone = np.sum(1 - np.einsum("gab,ba->ga", self.posterior, np.linalg.inv(self.prior)))
+        return replace(self, posterior=self.posterior * np.clip(edf / max(alone, 1e-9), 0.01, 1))

@@ -1,0 +1,1 @@
+"""The default fit on a Dask table. The search is the same; only its sums run on the partitions."""

@@ -1,0 +1,115 @@
+"""Passes over the partitions of a Dask table, as the rows that a search sums over."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import dask
+import pandas as pd
+
+from addsmooth.data import table
+from addsmooth.data.design import Design
+from addsmooth.data.observations import Request
+from addsmooth.projection import Points
+from addsmooth.projection.points import Array
+from addsmooth.runtime import single_threaded_blas, tick
+from addsmooth.search.clusters import CLUSTER
+from addsmooth.search.rows import Batch, Rows
+
+FAN_IN = 4  # of the tree in which partial results are added
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions(Rows):
+    data: Any
+    count: int
+    local: Batch
+    encoder: Encoder
+    changes: tuple[Callable[[Batch], Batch], ...] = ()
+
+    def total(self, work: Callable[[Batch], Sequence[Any]]) -> list[Any]:
+        steps = *self.changes, work
+        return over(self.data, partial(_on_batch, self.encoder, steps), _added)  # type: ignore[no-any-return]
+
+    def mapped(self, change: Callable[[Batch], Batch]) -> Partitions:
+        return replace(self, local=change(self.local), changes=(*self.changes, change))
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Turns a partition into a batch. It travels to the workers, and so holds no rows."""
+
+    request: Request
+    design: Design
+    unit: float
+    groups: str | None
+    clusters: pd.Index | None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "design", self.design.without_rows())
+
+    def __call__(self, frame: pd.DataFrame) -> Batch | None:
+        frame = table.as_frame(frame)
+        columns, weights, offset, keep = usable_rows(self.request, frame, self.groups)
+        if not keep.any():
+            return None
+        columns = {
+            name: table.conform(values, self.design.columns[name], name)
+            for name, values in columns.items()
+        }
+        response = self.request.response(self.design, columns, weights, offset)
+        response.check_range(self.design.response_name)
+        terms = dict(self.design.encode(columns, len(weights)).terms)
+        if self.groups and self.clusters is not None:
+            own = table.subset(table.row_values(frame, self.groups, self.groups), keep)
+            terms[CLUSTER] = self.clusters.get_indexer(own.astype(object))[:, None].astype(float)
+        return Batch(
+            Points(terms),
+            response.y,
+            response.weights * (response.unit / self.unit),
+            response.offset,
+        )
+
+
+def usable_rows(
+    request: Request, frame: pd.DataFrame, groups: str | None
+) -> tuple[dict[str, pd.Series], Array, Array, Array]:
+    return request.rows(
+        frame, {"groups": table.row_values(frame, groups, groups)} if groups else {}
+    )
+
+
+def over(
+    data: Any, work: Callable[[pd.DataFrame, int], Any], join: Callable[[Any, Any], Any]
+) -> Any:
+    """One pass. Results are joined in a fixed tree, so the workers cannot change the answer."""
+    task = dask.delayed(partial(_on_worker, work), pure=False, traverse=False)
+    parts = [task(part, number) for number, part in enumerate(data.to_delayed())]
+    while len(parts) > 1:
+        parts = [
+            dask.delayed(reduce)(join, parts[k : k + FAN_IN]) for k in range(0, len(parts), FAN_IN)
+        ]
+    total = parts[0].compute()
+    tick("passes")
+    return total
+
+
+@single_threaded_blas
+def _on_worker(work: Callable[[pd.DataFrame, int], Any], frame: pd.DataFrame, number: int) -> Any:
+    return work(frame, number)
+
+
+def _on_batch(
+    encoder: Encoder, steps: Sequence[Callable[[Batch], Any]], frame: pd.DataFrame, _: int
+) -> Any:
+    batch: Any = encoder(frame)
+    return None if batch is None else list(reduce(lambda own, step: step(own), steps, batch))
+
+
+def _added(first: list[Any] | None, second: list[Any] | None) -> list[Any] | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return [a + b for a, b in zip(first, second, strict=True)]

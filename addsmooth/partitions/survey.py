@@ -1,0 +1,116 @@
+"""The first pass over a Dask table: it counts the rows, and draws a bounded sample.
+
+The sample also holds each column's extremes and a row of each level. The formula is checked and
+learned on it, and the search starts from it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from addsmooth.data import table
+from addsmooth.data.observations import Observations, Request
+from addsmooth.errors import SmoothError
+from addsmooth.partitions.passes import usable_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """`sample` has the usable rows with the smallest hashes, and `landmarks` the extremes and
+    levels."""
+
+    rows: int
+    usable: int
+    weight: float
+    sample: pd.DataFrame
+    landmarks: pd.DataFrame
+    factors: list[str]
+    most: int  # rows in the sample
+
+    @classmethod
+    def of(
+        cls, request: Request, groups: str | None, most: int, frame: pd.DataFrame, number: int
+    ) -> Survey:
+        frame = table.as_frame(frame)
+        _, weights, _, keep = usable_rows(request, frame, groups)
+        own = frame[keep] if not keep.all() else frame
+        # A row's key is its place, hashed: equal rows must not be drawn together.
+        keys = pd.util.hash_array(np.arange(len(own), dtype=np.uint64) + np.uint64(number << 40))
+        own = own.set_axis(pd.Index(keys))
+        factors = [
+            name
+            for name in own
+            if name in request.possible_factors
+            or name == groups
+            or own[name].dtype.kind not in "fiumM"
+        ]
+        totals = len(frame), len(own), float(weights.sum())
+        return cls(*totals, _smallest(own, most), _landmarks(own, factors), factors, most)
+
+    def joined(self, other: Survey) -> Survey:
+        if not (self.usable and other.usable):
+            return replace(self if self.usable else other, rows=self.rows + other.rows)
+        sample, landmarks = (
+            _stacked(getattr(self, name), getattr(other, name)) for name in ("sample", "landmarks")
+        )
+        totals = self.rows + other.rows, self.usable + other.usable, self.weight + other.weight
+        return Survey(
+            *totals,
+            _smallest(sample, self.most),
+            _landmarks(landmarks, self.factors),
+            self.factors,
+            self.most,
+        )
+
+    def observations(
+        self, request: Request, groups: str | None
+    ) -> tuple[Observations, pd.Series | None]:
+        """On the sample, with weights in the unit of all the rows; and the sample's clusters."""
+        if not self.usable:
+            raise SmoothError(
+                "No rows are left: all have missing values or no weight."
+                if self.rows
+                else "The table has no rows."
+            )
+        frame = _stacked(
+            self.sample, self.landmarks[~self.landmarks.index.isin(self.sample.index)]
+        ).reset_index(drop=True)
+        rows = Observations.of(
+            request, *request.rows(frame)[:3], frame.index, self.rows - self.usable
+        )
+        if not request.family.counts:
+            unit = self.weight / self.usable
+            rows = replace(
+                rows, response=replace(rows.response, weights=rows.weights / unit, unit=unit)
+            )
+        clusters = table.row_values(frame, groups, groups) if groups else None
+        return rows.checked(table.categoricals(frame, request.used)), clusters
+
+
+def _smallest(frame: pd.DataFrame, most: int) -> pd.DataFrame:
+    if len(frame) <= most:
+        return frame
+    return frame.iloc[np.argpartition(frame.index.to_numpy(), most)[:most]]
+
+
+def _landmarks(frame: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:
+    keep = np.zeros(len(frame), bool)
+    for name in frame if len(frame) else ():
+        if name in factors:
+            keep |= ~frame[name].duplicated().to_numpy()
+        else:
+            keep[[frame[name].argmin(), frame[name].argmax()]] = True
+    return frame[keep]
+
+
+def _stacked(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """Partitions may each know other levels of a categorical."""
+    both = pd.concat([first, second]) if len(second) else first
+    lost = [
+        name for name in first if table.is_factor(first[name]) and not table.is_factor(both[name])
+    ]
+    return both.astype(dict.fromkeys(lost, "category"))

@@ -1,0 +1,135 @@
+"""The end of a search: the last close steps, and whatever changes the penalties after REML."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from addsmooth.likelihoods.likelihood import Likelihood
+from addsmooth.projection.columns import Columns
+from addsmooth.projection.moments import Moments
+from addsmooth.projection.points import Array
+from addsmooth.search import clusters, serial, tails, weighing
+from addsmooth.search.adjustments import by_criterion, capped, stiffened
+from addsmooth.search.layout import Layout
+from addsmooth.search.mode import CLOSELY, EXACTLY, mode
+from addsmooth.search.rows import Batch, Rows
+from addsmooth.search.selection import (
+    Selection,
+    findings_of,
+    other_predictors,
+    smoothness_error,
+    variance_error,
+)
+from addsmooth.search.stages import Search, Settings
+from addsmooth.search.state import State
+from addsmooth.search.tune import ROUGHLY
+from addsmooth.search.working import Working
+from addsmooth.terms.parts import Part
+from addsmooth.terms.term import Term
+
+FINELY = 1e-8  # the tolerance of variance components without a smooth term, to match lme4's
+RHO_REACH = 0.3  # how far the last search for atanh(rho) looks
+CAPPINGS = 8  # one cap changes the others' df a little, and so do a family's new weights
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The last state and its selection. `errors` is the working model with all that was found.
+
+    Where that did not weigh the solve, `surplus` is what it adds to the middle of the sandwich.
+    """
+
+    state: State
+    selection: Selection
+    errors: Working
+    surplus: Moments | None
+
+
+def search(
+    terms: Sequence[Term], rows: Rows, likelihood: Likelihood, settings: Settings
+) -> Outcome:
+    """Select and fit the default model."""
+    own = Search(terms, rows, likelihood, settings)
+    state = converged(own.run())
+    others, of_others = other_predictors(state)
+    roots = np.hstack([smoothness_error(state), variance_error(state), of_others])
+    excess, clustered = np.zeros(len(others)), clusters.CLUSTER in state.layout.parts
+    if clustered:
+        state, excess = clusters.released(state)
+        state = mode(state, CLOSELY)
+    errors, plain = state.working, _plain(state, own)
+    if plain:
+        state, excess = plain.state, excess + plain.prior_excess
+    state = state if clustered else _holding(state, stiffened(state))
+    state = _holding(state, by_criterion(state, settings.criterion))
+    for _ in range(CAPPINGS):
+        if (columns := capped(state)) is None:
+            break
+        state = _holding(state, columns)
+    errors = errors if plain else state.working
+    selection = Selection(
+        _extended(state, own, others),
+        findings_of(state),
+        roots,
+        excess,
+        not plain,
+        errors.noise,
+        errors.rho,
+        state.solution.shares[:-1][others].sum() + (errors.noise.edf if errors.noise else 0),
+        errors.known_scale,
+    )
+    return Outcome(state, selection, errors, plain.surplus if plain else None)
+
+
+def fit_parts(parts: Sequence[Part], batch: Batch, likelihood: Likelihood) -> State:
+    """Fit given parts, with nothing to select."""
+    return converged(State.start(Layout.of(parts, batch, batch.count), batch, likelihood))
+
+
+def converged(state: State) -> State:
+    """Take the last steps, to the precision that results are given with."""
+    smooth = any(parameter.spreads for parameter in state.layout.parameters)
+    tuning = ROUGHLY if smooth else FINELY
+    if state.working.rho:
+        state = serial.with_correlation(state, RHO_REACH, tuning)
+    if state.rows.slack:  # with a stand-in every step has settled, unless effects are infinite
+        if state.status == "converged":
+            return state
+        state = state.relinearised(state.rows.exact)
+    return mode(
+        state, CLOSELY if smooth else FINELY if state.layout.parameters else EXACTLY, tuning
+    )
+
+
+def _holding(state: State, columns: Columns | None) -> State:
+    return mode(state.holding(columns), CLOSELY) if columns else state
+
+
+def _plain(state: State, own: Search) -> weighing.Plain | None:
+    """Return the fit without the weights that nobody asked for, if they may not stay."""
+    working, changes = state.working, dict[str, object]()
+    if working.noise and own.settings.noise is None and working.likelihood.least_squares:
+        changes["noise"] = None
+    if working.rho and own.rows.local.series is None:
+        changes["rho"] = 0.0
+    if not changes:
+        return None
+    plain = weighing.Plain.of(state, **changes)
+    sample = own.sample(state.rows.local, own.settings.budget.noise_rows)
+    return (
+        None
+        if plain.agrees(state) and not weighing.predicts_worse(state, plain.state, sample)
+        else plain
+    )
+
+
+def _extended(state: State, own: Search, others: Array) -> Columns:
+    """Return the first predictor's columns, as they go on beyond the data."""
+    labels = [term.label for term in own.terms]
+    typical = replace(own.training.typical, points=own.training.typical.points.only(*labels))
+    share = state.noise_share if own.likelihood.least_squares else 1.0
+    columns, points = state.solution.columns.without(others), own.rows.local.points.only(*labels)
+    return tails.extended(columns, state.solution.shares, share, typical, points)

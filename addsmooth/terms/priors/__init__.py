@@ -1,0 +1,1 @@
+"""Priors on the coefficients of parts, and the penalties that they become in a system."""
