@@ -51,46 +51,42 @@ class Trials:
 
         Parts of few covariates go first, since they leak into those of more; windows go last.
         """
-        profits = [self._profit(k)[0] for k in range(len(self.pieces))]
-        left = sorted(
-            (k for k, profit in enumerate(profits) if profit > 0), key=lambda k: -profits[k]
-        )
-        local = [k for k in left if self.proposals[k].local]
-        left = [k for k in left if not self.proposals[k].local] + self._sound(local)
-        taken = 0
+        rest, left, taken, checked = self.rest, list(range(len(self.pieces))), 0, False
         while True:
-            found, crowded = {k: self._profit(k) for k in left}, taken >= LOCAL_PER_ROUND
+            found = {k: self._profit(k, rest) for k in left}
+            crowded = taken >= LOCAL_PER_ROUND
             bars = [(CLEAR - 1) * own.price * (crowded and own.local) for own in self.proposals]
-            if not (left := [k for k in left if found[k][0] > bars[k]]):
+            left = [k for k in left if found[k][0] > bars[k]]
+            if left and not checked and all(self.proposals[k].local for k in left):
+                left, checked = self._sound(left), True
+            if not left:
                 return
             left.remove(best := min(left, key=lambda k: (self._turn(k), -found[k][0])))
             taken += self.proposals[best].local
-            self._absorb(best, size := found[best][1])
+            rest = self._absorbed(best, size := found[best][1], rest)
             yield best, float(np.log(size / self.state.rows.count) - self.shapes[best].max())
 
     def _turn(self, k: int) -> float:
         return np.inf if self.proposals[k].local else len(self.pieces[k].part.covariates)
 
-    def _profit(self, k: int) -> tuple[float, float]:
+    def _profit(self, k: int, rest: Array) -> tuple[float, float]:
         """Return the best gain less the price, and the variance that gives it."""
         own, root = self.spans[k], self.roots[k]
-        values, vectors = np.linalg.eigh(self.rest[own, own] * np.outer(root, root))
+        values, vectors = np.linalg.eigh(rest[own, own] * np.outer(root, root))
         sizes = SIZES * np.maximum(values, 0)
-        squares = np.square((root * self.rest[own, -1]) @ vectors)
+        squares = np.square((root * rest[own, -1]) @ vectors)
         gains = (SIZES * squares / self.state.noise / (1 + sizes) - np.log1p(sizes)).sum(axis=1)
         return gains.max() - self.proposals[k].price, SIZES[gains.argmax(), 0]
 
-    def _absorb(self, k: int, size: float) -> None:
+    def _absorbed(self, k: int, size: float, rest: Array) -> Array:
+        """Return what is left once a proposal has joined the fit with this variance."""
         own, sds = self.spans[k], np.sqrt(size) * self.roots[k]
-        scaled = self.rest[:, own] * sds
-        self.rest = self.rest - scaled @ np.linalg.solve(
-            scaled[own] * sds[:, None] + np.eye(len(sds)), scaled.T
-        )
+        scaled = rest[:, own] * sds
+        inner = scaled[own] * sds[:, None] + np.eye(len(sds))
+        return np.asarray(rest - scaled @ np.linalg.solve(inner, scaled.T))
 
     def _sound(self, local: list[int]) -> list[int]:
         """Keep the windows that stand out against the noise where they lie, without wild rows."""
-        if not local:
-            return local
         state, first = self.state, np.array([self.spans[k].start for k in local])
         scores, squares = self.rest[first, -1], self.rest[first, first]
         levels = [(self.pieces[k].basis.select(np.arange(1)), self.predictors[k]) for k in local]

@@ -62,25 +62,18 @@ class Plain:
         # The gaps' covariance is the plain fit's, A⁻¹ + A⁻¹·more·A⁻¹, less the efficient one's.
         more = self.surplus.select(kept).beyond(solution.absorbed[:, :-1])
         more[np.diag_indices(len(kept))] += self.prior_excess[kept]
-        chances = []
-        for span in layout.spans.values():
-            if len(
-                own := np.flatnonzero(
-                    (layout.marked([span]) & (solution.columns.penalty == 0))[kept]
-                )
-            ):
-                part = solution.inverse[own]
-                errors = (1 + SLIGHT) * (part[:, own] + part @ more @ part.T)
-                covariance = noise * (errors - efficient[np.ix_(own, own)])
-                wald = gaps[own] @ np.linalg.pinv(covariance, hermitian=True) @ gaps[own]
-                chances.append(special.chdtrc(len(own), abs(wald)))
-        if min(chances, default=1) * max(len(chances), 1) < LEVEL / 2:
-            return False
+        free = [layout.marked([s]) & (solution.columns.penalty == 0) for s in layout.spans.values()]
+        terms = [np.flatnonzero(own[kept]) for own in free if own[kept].any()]
+        for own in terms:
+            part = solution.inverse[own]
+            errors = (1 + SLIGHT) * (part[:, own] + part @ more @ part.T)
+            covariance = noise * (errors - efficient[np.ix_(own, own)])
+            wald = gaps[own] @ np.linalg.pinv(covariance, hermitian=True) @ gaps[own]
+            if special.chdtrc(len(own), abs(wald)) * len(terms) < LEVEL / 2:
+                return False
         # Where A is the identity, the squared distance is about a multiple of a chi-squared.
-        plain, other = (
-            lapack.dsygst(*own, lower=True)[0] for own in ((more, root, 1), (efficient, root, 2))
-        )
-        half = np.tril((1 + SLIGHT) * (plain + np.eye(len(root))) - other)
+        plain = lapack.dsygst(more, root, 1, lower=True)[0] + np.eye(len(root))
+        half = np.tril((1 + SLIGHT) * plain - lapack.dsygst(efficient, root, 2, lower=True)[0])
         mean, variance = half.trace(), 2 * np.sum(half**2) - np.sum(half.diagonal() ** 2)
         distance = np.sum((gaps @ root) ** 2) / noise
         return bool(special.chdtrc(mean**2 / variance, distance * mean / variance) > LEVEL / 2)

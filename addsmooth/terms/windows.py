@@ -29,7 +29,7 @@ from addsmooth.terms.term import Progress, Term
 WIDTHS = (0.7, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08, 0.05, 0.03, 0.02, 0.012)  # half-widths
 FEWEST_BINS = 2.4  # in a half-width: a grid cannot see narrower windows
 FEWEST_ROWS = (15, 1.5)  # expected in a window: on a curve, and on several covariates
-SCORE = 5.0  # a window's squared score must pass this plus twice the log of the places looked at,
+SCORE = (5.0, 4.0)  # the squared score that each must pass, plus twice the log of the places tried,
 WARINESS = 6.0  # and this more where products could do its job
 WORTH_A_TRIAL = 0.4  # the share of that which a rough look must find
 PLACES = 8  # at each width: or else the second-best bump would get a width that suits it less
@@ -78,7 +78,9 @@ def window_proposals(
     ]
     edf = sum(progress.edf[part.name] for part in own)
     looks = sum(math.prod(len(along.centres) / 2 for along in each) for each in tapers)
-    needed = SCORE + 2 * math.log(looks * max(progress.training.curves, len(grid.sets)))
+    needed = SCORE[len(factors) > 1] + 2 * math.log(
+        looks * max(progress.training.curves, len(grid.sets))
+    )
     needed += WARINESS * (wary and (len(factors) == 1 or edf < 1.5))
     price, proposals = needed - 1 - math.log(needed), []  # that squared score, as a gain
     for each in tapers:
