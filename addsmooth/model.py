@@ -14,10 +14,11 @@ from addsmooth import storage
 from addsmooth.data import table
 from addsmooth.data.observations import Observations, Request, missing_counts, usable
 from addsmooth.data.scope import callers_scope
+from addsmooth.data.specification import Specification
 from addsmooth.errors import SmoothError
 from addsmooth.fitting.dispatch import Options
-from addsmooth.fitting.pipeline import analyse
 from addsmooth.inference.robust import CovarianceChoice
+from addsmooth.pipeline import analyse
 from addsmooth.projection.points import Array
 from addsmooth.results import SmoothResults
 from addsmooth.runtime import progress_bar, single_threaded_blas
@@ -25,11 +26,9 @@ from addsmooth.search.budget import Budget
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SmoothModel:
+class SmoothModel(Specification):
     """A regression with smooth terms. Make one with `smooth` or `from_formula`."""
 
-    request: Request
-    rows: Observations | None = None  # of a Dask table, none until it is fitted, and then a sample
     # The caller's table and the rows used from it. They serve only to look up cov_kwds.
     source: tuple[pd.DataFrame, Array] | None = None
     partitioned: Any = None
@@ -172,34 +171,6 @@ class SmoothModel:
     def restored(cls, contents: storage.Contents) -> SmoothResults:
         rows = contents.observations or contents.analysis.observations
         return SmoothResults(cls(rows.request, rows), contents.analysis)
-
-    @property
-    def observations(self) -> Observations:
-        if self.rows is None:
-            raise SmoothError("A model on a Dask table has read nothing yet. Call fit() first.")
-        return self.rows
-
-    @property
-    def formula(self) -> str:
-        return self.request.formula
-
-    @property
-    def endog(self) -> Array:
-        return self.observations.response.y.copy()
-
-    @property
-    def endog_names(self) -> str:
-        return self.request.parsed.response_name
-
-    @property
-    def exog_names(self) -> list[str]:
-        """The intercept and the linear columns."""
-        return [
-            name
-            for term in self.observations.design.terms
-            if term.linear
-            for name in term.covariates
-        ]
 
     def __repr__(self) -> str:
         rows = (

@@ -14,11 +14,11 @@ import pandas as pd
 from addsmooth import storage
 from addsmooth.data import table
 from addsmooth.errors import SmoothError, check_choice
+from addsmooth.fit_statistics import FitStatistics
 from addsmooth.inference.effects import slopes, structure
 from addsmooth.inference.effects.lookup import effect_named, find_effect, find_effects
 from addsmooth.inference.effects.margins import MarginalEffects
-from addsmooth.inference.effects.partial import Ask
-from addsmooth.inference.fit_statistics import FitStatistics
+from addsmooth.inference.effects.partial import Query
 from addsmooth.inference.prediction import Prediction
 from addsmooth.inference.predictor import Predictions
 from addsmooth.inference.tests.bootstrap import TestResult
@@ -142,11 +142,11 @@ class SmoothResults(FitStatistics):
         >>> list(result.partial_effect("Temp", at=[90], reference=70))
         ['Temp', 'effect', 'se', 'lower', 'upper']
         """
-        analysis, ask = (
+        analysis, query = (
             self.analysis.needing_rows("partial_effect"),
-            Ask(at, reference, derivative, simultaneous, alpha, which),
+            Query(at, reference, derivative, simultaneous, alpha, which),
         )
-        return analysis.partial.table(effect_named(analysis.design, name), ask, by)
+        return analysis.partial.table(effect_named(analysis.design, name), query, by)
 
     def difference(
         self,
@@ -168,11 +168,11 @@ class SmoothResults(FitStatistics):
         >>> list(result.difference("Temp", "Month", levels=(8, 9), at=[80]))
         ['Temp', 'effect', 'se', 'lower', 'upper']
         """
-        analysis, ask = (
+        analysis, query = (
             self.analysis.needing_rows("difference"),
-            Ask(at, None, False, simultaneous, alpha, which),
+            Query(at, None, False, simultaneous, alpha, which),
         )
-        return analysis.partial.difference(effect_named(analysis.design, name), by, levels, ask)
+        return analysis.partial.difference(effect_named(analysis.design, name), by, levels, query)
 
     def derivatives(
         self, new: Any = None, *, offset: Any = None, which: str = "mean"
@@ -301,9 +301,9 @@ class SmoothResults(FitStatistics):
         """
         from addsmooth.reporting.partial_plots import plot_partial
 
-        ask = Ask(derivative=derivative, simultaneous=simultaneous, which=which)
+        query = Query(derivative=derivative, simultaneous=simultaneous, which=which)
         return plot_partial(
-            self.analysis.needing_rows("plot_partial"), name, ask, by, plot_se, cpr, ax
+            self.analysis.needing_rows("plot_partial"), name, query, by, plot_se, cpr, ax
         )
 
     def plot_difference(
@@ -378,7 +378,7 @@ class SmoothResults(FitStatistics):
         from addsmooth.reporting.report import write_report
 
         self.analysis.needing_rows("report")
-        write_report(self, path)
+        write_report(self, self.summary(), path)
 
     def save(self, path: str | PathLike[str], data: bool = True) -> None:
         """Write the fit for `addsmooth.load`. Without `data`, the file holds no rows."""

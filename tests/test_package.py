@@ -1,8 +1,12 @@
 """Imports, global state, interruption, data sets and scikit-learn."""
 
+import graphlib
 import random
+import re
 import subprocess
 import sys
+from collections import defaultdict
+from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -23,6 +27,17 @@ def test_a_fit_imports_no_plotting_or_statsmodels():
         "print({'matplotlib', 'statsmodels', 'sklearn'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_no_folder_imports_in_a_circle():
+    root, uses = Path(asm.__file__).parent, defaultdict(set)
+    for file in root.rglob("*.py"):
+        own = file.relative_to(root).with_suffix("").parts[0]
+        uses[own] |= set(re.findall(r"from addsmooth(?:\.| import )(\w+)", file.read_text())) - {
+            own
+        }
+    order = list(graphlib.TopologicalSorter(uses).static_order())
+    assert order.index("projection") < order.index("search") < order.index("results")
 
 
 def test_a_fit_is_silent_and_leaves_global_state_alone(data, capsys, tmp_path):

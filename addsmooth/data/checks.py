@@ -108,7 +108,7 @@ def _check_smooth(term: Term, x: Array) -> None:
 
 
 def _constant(values: Array) -> bool:
-    """Up to rounding."""
+    """Say whether the values are all the same, up to rounding."""
     low, high = values.min(), values.max()
     return bool(high - low <= 4e-16 * max(abs(low), abs(high)))
 

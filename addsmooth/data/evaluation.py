@@ -79,7 +79,7 @@ class Evaluator:
         return finite(table.numbers(self.column(code, scope, rows), name, remedy), name)
 
     def factor(self, code: str, scope: Scope, rows: int) -> pd.Series:
-        """As a Categorical. Nested groups, a @ b, have the labels "a:b"."""
+        """Return a factor as a Categorical. Nested groups, a @ b, have the labels "a:b"."""
         factor, *inner = (
             self.column(own, scope, rows).astype("category") for own in code.split(" @ ")
         )

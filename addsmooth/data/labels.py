@@ -21,7 +21,7 @@ FEWEST = 3  # with two levels, a factor and a number give the same fit
 
 
 def check_labels(name: str, levels: pd.Index) -> None:
-    """For text that serves as a factor without C()."""
+    """Check text that serves as a factor without C()."""
     text = pd.Series(levels.astype(str))
     if len(text) >= FEWEST and text.str.contains(r"\d").any():
         _refuse_values(name, text)

@@ -291,7 +291,7 @@ def _subset(columns: PlainColumns, keep: Array) -> dict[str, pd.Series]:
 
 
 def _counts(evaluator: Evaluator, columns: PlainColumns) -> list[Array]:
-    """Of the successes and of the failures."""
+    """Return the counts of the successes and of the failures."""
     parsed, scope, rows = (
         evaluator.parsed,
         evaluator.scope(columns),

@@ -15,7 +15,7 @@ from addsmooth.projection.kernels import KERNELS
 
 
 def checked_options(label: str, given: Mapping[str, Any], count: int) -> dict[str, Any]:
-    """As fields of a `Term` with `count` covariates."""
+    """Return the options as fields of a `Term` with `count` covariates."""
     options = {name: value for name, value in given.items() if value is not None}
     for name, value in options.items():
         if name == "kernel":

@@ -252,7 +252,7 @@ def _offset(term: FormulaicTerm, names: Names) -> str | None:
 
 
 def _name(node: ast.AST) -> str | None:
-    """Of the function that a node calls."""
+    """Return the name of the function that a node calls."""
     return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
 
 

@@ -10,8 +10,8 @@ from addsmooth.likelihoods.gaussian import Gaussian
 from addsmooth.projection import Points, Smoother, project
 from addsmooth.projection.points import Array
 from addsmooth.published.curves import curve_bandwidths
+from addsmooth.published.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning
 from addsmooth.search.finish import search
-from addsmooth.search.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning
 from addsmooth.search.rows import Batch
 from addsmooth.search.stages import Settings
 from addsmooth.terms import Term

@@ -19,10 +19,10 @@ from addsmooth.published.joined import Joined
 from addsmooth.published.lecture import Backfit, HengartnerSperlich, MarginalIntegration
 from addsmooth.published.linear_additive import LinearAdditive
 from addsmooth.published.oracle_step import OracleStep, Splines
+from addsmooth.published.problem import Estimator
 from addsmooth.published.single_index import SingleIndex
 from addsmooth.search.budget import Budget
 from addsmooth.search.criteria import CRITERIA
-from addsmooth.search.problem import Estimator
 from addsmooth.terms import INTERCEPT, WINDOWED, Term
 from addsmooth.terms.curves import curves_of, kernel_name
 

@@ -12,8 +12,8 @@ from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.projection import Points, Sample, Smoother
 from addsmooth.projection.penalised import Penalised
 from addsmooth.projection.points import Array
+from addsmooth.published.problem import Estimator, Problem, Tuning
 from addsmooth.search.finish import Outcome
-from addsmooth.search.problem import Estimator, Problem, Tuning
 from addsmooth.search.selection import Selection
 
 

@@ -15,9 +15,9 @@ from addsmooth.projection.penalised import Penalised
 from addsmooth.projection.project import project
 from addsmooth.published import clusters
 from addsmooth.published.oracle_step import OracleStep, Splines
+from addsmooth.published.problem import Estimator, Problem, Tuning
 from addsmooth.published.quantiles import local_step
 from addsmooth.search.finish import fit_parts, search
-from addsmooth.search.problem import Estimator, Problem, Tuning
 from addsmooth.search.rows import Rows
 from addsmooth.search.selection import other_predictors
 from addsmooth.search.stages import Settings

@@ -84,7 +84,7 @@ class Analysis:
         return self
 
     def by_row(self, values: Array) -> Array:
-        """With the copies' too."""
+        """Give each copy of a row the value of its original."""
         return values if self.copies is None else values[self.copies]
 
     # Degrees of freedom and the noise
@@ -189,7 +189,7 @@ class Analysis:
         )
 
     def noise_sd(self, rows: NewRows, predictor: Array, weights: Array) -> Array:
-        """Of an observation about its mean."""
+        """Return the sd of an observation about its mean."""
         family = self.fit.family
         family = family.given(
             np.array([self.fit.read(rows.sides[k]) for k in family.predictors[1:]])

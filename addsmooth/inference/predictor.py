@@ -181,7 +181,7 @@ class Predictions:
         return values
 
     def _weights(self, new: Any, weights: Any, rows: NewRows) -> Array:
-        """In the unit of the fit's."""
+        """Return the new rows' weights, in the unit of the fit's."""
         own = self.observations
         if new is None and weights is None:
             return own.response.weights

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from addsmooth.projection import Points
 from addsmooth.projection.points import Array
-from addsmooth.search.problem import Problem
+from addsmooth.published.problem import Problem
 from addsmooth.terms import Term
 
 CELLS = 48

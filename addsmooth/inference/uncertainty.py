@@ -34,7 +34,7 @@ class Uncertainty(ABC):
 
     @abstractmethod
     def variances(self, at: Points) -> Array:
-        """Of the fit at each point."""
+        """Return the variance of the fit at each point."""
 
     def errors(self, functionals: Array) -> Array:
         parts = np.array_split(functionals, -(-functionals.shape[1] // 500) or 1, axis=1)
@@ -119,7 +119,7 @@ class OfCoefficients(Uncertainty):
 
 @dataclass(frozen=True, eq=False)
 class OfSmoother(Uncertainty):
-    """For any linear smoother. `noise` is a root of the errors' covariance."""
+    """The uncertainty of any linear smoother. `noise` is a root of the errors' covariance."""
 
     noise: Matrix
 

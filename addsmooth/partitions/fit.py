@@ -16,7 +16,6 @@ from addsmooth.errors import SmoothError
 from addsmooth.fitting.default import Default
 from addsmooth.fitting.dispatch import Options, check_pairing, estimator_for
 from addsmooth.fitting.error_model import Errors
-from addsmooth.fitting.pipeline import announced, base_problem
 from addsmooth.fitting.run import run
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.robust import CovarianceChoice
@@ -24,6 +23,7 @@ from addsmooth.inference.statistics import Fitted, Statistics, sums_of
 from addsmooth.inference.uncertainty import OfCoefficients
 from addsmooth.partitions.passes import Encoder, Partitions, over
 from addsmooth.partitions.survey import Survey
+from addsmooth.pipeline import announced, base_problem
 from addsmooth.projection.covariance import Covariance
 from addsmooth.projection.points import Array, grouping
 from addsmooth.search.clusters import CLUSTER

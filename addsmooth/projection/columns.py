@@ -77,7 +77,7 @@ class Columns:
         return np.flatnonzero(self.penalty < np.inf)
 
     def penalty_matrix(self) -> Array:
-        """Among the `kept` columns."""
+        """Return the penalty among the `kept` columns."""
         kept = self.kept
         matrix, pairs = np.diag(self.penalty[kept]), self.couplings[:, :2].astype(int)
         if len(pairs):

@@ -17,7 +17,7 @@ from addsmooth.projection.solution import Solution
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """Of the dense coefficients, and of what the groups would fit by themselves.
+    """The covariance of the dense coefficients, and of what the groups would fit alone.
 
     A functional (d, g) of the two parts has variance r'·dense·r + 2 g'·link·r + g'·own·g, where
     r = d - absorbed'g is what the groups leave to the dense part. `own` is sparse.
@@ -100,7 +100,7 @@ class Covariance:
         return np.vstack([first, second - self.absorbed @ first])
 
     def variances(self, at: Points, readout: bool = True) -> Array:
-        """Of the fit at each point."""
+        """Return the variance of the fit at each point."""
         blocks = self.blocks
         if blocks.grouped and blocks.grouped.term in at.terms:
 
@@ -131,7 +131,7 @@ class Covariance:
         return stacked(chunk, len(at))
 
     def row_variances(self, matrix: Array, members: Members | None) -> Array:
-        """Of rows that are written out."""
+        """Return the variance of the fit at rows whose columns are given."""
         if members is None:
             return row_dots(matrix @ self.dense, matrix)
         rest, own = matrix - members.spread(self.absorbed), members.tosparse()

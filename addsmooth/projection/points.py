@@ -96,13 +96,13 @@ class Series:
 
     @cached_property
     def correlation(self) -> Array:
-        """Of each row with the one before. A negative rho alternates over whole steps."""
+        """Each row's correlation with the one before. A negative rho alternates by whole steps."""
         sign = np.cos(np.pi * np.round(self.gaps)) if self.rho < 0 else 1
         return np.where(self.gaps > 0, sign * abs(self.rho) ** self.gaps, 0.0)
 
     @property
     def log_determinant(self) -> float:
-        """Of the errors' correlation matrix."""
+        """The log determinant of the errors' correlation matrix."""
         return float(np.log1p(-(self.correlation**2)).sum())
 
 

@@ -38,7 +38,7 @@ class Solution:
 
     @cached_property
     def coefficients(self) -> Array:
-        """Of the moments' own response."""
+        """The coefficients that fit the moments' own response."""
         own = self.absorbed @ np.append(-self.dense_coefficients, 1)
         return self.expand(self.dense_coefficients, own)
 

@@ -6,8 +6,8 @@ from functools import cache, partial
 import numpy as np
 
 from addsmooth.projection.points import Array
+from addsmooth.published.problem import Problem
 from addsmooth.search.criteria import descend
-from addsmooth.search.problem import Problem
 from addsmooth.terms.curves import Curve
 
 STEP = 2**0.25  # the ratio between neighbouring candidate bandwidths

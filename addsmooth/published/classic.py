@@ -15,8 +15,15 @@ from addsmooth.projection.points import Array, stacked
 from addsmooth.published.bandwidths import strongest_first
 from addsmooth.published.curves import bandwidth_rows, blocks_at, columns_of, curve_bandwidths
 from addsmooth.published.full import SEARCH_ROWS, Score, search_bandwidths, seminorm
+from addsmooth.published.problem import (
+    UNDERSMOOTH,
+    Chosen,
+    Estimator,
+    Problem,
+    Tuning,
+    by_covariate,
+)
 from addsmooth.runtime import tick
-from addsmooth.search.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning, by_covariate
 from addsmooth.terms.curves import curves_of, kernel_of
 
 # Candidate half-widths, on covariates scaled to [-1, 1].
@@ -121,7 +128,7 @@ class LocalAdditive(Estimator):
         return np.exp(np.log(np.minimum(scaled, 2)).mean(axis=1)), np.ones(len(x))
 
     def _candidates(self, problem: Problem, u: Array) -> list[tuple[float, float]]:
-        """From the smoothest to the roughest. Boxes that hold too few rows are not tried."""
+        """List the candidates from smooth to rough, without boxes that hold too few rows."""
         term, reach = problem.term, kernel_of(problem.term).reach(1.0)
         distances = np.abs(u[:: 1 + len(u) // 50, None] - u).max(axis=2)
         roomy = [w for w in WINDOWS if np.mean(distances <= w) * len(u) >= 6 * u.shape[1]]

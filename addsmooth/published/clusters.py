@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from addsmooth.projection.points import Array
-from addsmooth.search.problem import Estimator, Problem, Tuning
+from addsmooth.published.problem import Estimator, Problem, Tuning
 
 FOLDS = 5
 

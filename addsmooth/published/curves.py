@@ -15,8 +15,8 @@ from addsmooth.projection.columns import backfitting
 from addsmooth.projection.points import Array, Points, Sample
 from addsmooth.published.bandwidths import strongest_first
 from addsmooth.published.full import LocalPolynomial
+from addsmooth.published.problem import Chosen, Problem
 from addsmooth.search.criteria import descend
-from addsmooth.search.problem import Chosen, Problem
 from addsmooth.terms import INTERCEPT, SmoothTerm
 from addsmooth.terms.curves import Curve, curves_of
 from addsmooth.terms.priors.prior import Fixed

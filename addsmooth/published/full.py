@@ -12,7 +12,7 @@ from addsmooth.projection import Additive, Full, Nonadditivity, Seminorm, Smooth
 from addsmooth.projection.local.pointwise import STEADY, WILD
 from addsmooth.projection.points import Array
 from addsmooth.published.bandwidths import strongest_first, tune_widths
-from addsmooth.search.problem import Chosen, Estimator, Problem, Tuning, by_covariate
+from addsmooth.published.problem import Chosen, Estimator, Problem, Tuning, by_covariate
 from addsmooth.terms import Term
 from addsmooth.terms.curves import curves_of, kernel_name, kernel_of
 

@@ -15,7 +15,7 @@ from addsmooth.published.curves import (
     pilot_blocks,
     pilot_values,
 )
-from addsmooth.search.problem import Chosen, Estimator, Problem, Tuning
+from addsmooth.published.problem import Chosen, Estimator, Problem, Tuning
 from addsmooth.terms import INTERCEPT
 from addsmooth.terms.curves import curves_of
 

@@ -20,8 +20,8 @@ from addsmooth.published.classic import SmoothBackfit, additive_bandwidths
 from addsmooth.published.curves import columns_of
 from addsmooth.published.full import seminorm
 from addsmooth.published.joined import join
+from addsmooth.published.problem import Problem, Tuning
 from addsmooth.search.ordering import canonical_order, evenly
-from addsmooth.search.problem import Problem, Tuning
 from addsmooth.terms import INTERCEPT, Term
 from addsmooth.terms.curves import kernel_name, kernel_of
 

@@ -16,8 +16,8 @@ from addsmooth.projection.mix import Mix
 from addsmooth.projection.points import Array, row_dots, stacked
 from addsmooth.projection.project import local_fit
 from addsmooth.published.full import SEARCH_ROWS, seminorm, spreads
+from addsmooth.published.problem import Chosen, Estimator, Problem, Tuning, by_covariate
 from addsmooth.runtime import tick
-from addsmooth.search.problem import Chosen, Estimator, Problem, Tuning, by_covariate
 
 Assessed = tuple[Array, Array]  # fitted values and leverages
 Trial = Callable[[float], Assessed]  # of a λ

@@ -15,8 +15,8 @@ from addsmooth.projection.points import Array
 from addsmooth.published.bandwidths import strongest_first
 from addsmooth.published.curves import columns_of, curve_bandwidth, term_values
 from addsmooth.published.lecture import NODES_PER_H, curve_fit, tabulate
+from addsmooth.published.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning
 from addsmooth.search.criteria import descend
-from addsmooth.search.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning
 from addsmooth.terms import Term
 from addsmooth.terms.curves import curves_of
 

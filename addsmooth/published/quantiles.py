@@ -9,7 +9,7 @@ from addsmooth.projection.points import Array
 from addsmooth.published.curves import partial_residuals, term_values
 from addsmooth.published.lecture import NODES_PER_H, curve_fit, curve_nodes
 from addsmooth.published.oracle_step import OracleStep
-from addsmooth.search.problem import Problem, Tuning
+from addsmooth.published.problem import Problem, Tuning
 
 
 def local_step(step: OracleStep, problem: Problem, tuning: Tuning, y: Array, tau: float) -> Array:

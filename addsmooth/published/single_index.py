@@ -12,8 +12,8 @@ from addsmooth.projection.kernels import KERNELS, Kernel
 from addsmooth.projection.local.pointwise import Index
 from addsmooth.projection.points import Array, stacked
 from addsmooth.projection.project import local_fit
+from addsmooth.published.problem import Chosen, Estimator, Problem, Tuning, by_covariate
 from addsmooth.runtime import tick
-from addsmooth.search.problem import Chosen, Estimator, Problem, Tuning, by_covariate
 from addsmooth.terms.curves import kernel_name, kernel_of
 
 STEADY = 0.01  # the share of the kernel's variance that is added to the neighbours' own

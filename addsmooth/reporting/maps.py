@@ -178,5 +178,5 @@ def _aspect(plane: Plane) -> float | None:
 
 
 def in_map_order(x: str, y: str) -> tuple[str, str]:
-    """With north upwards."""
+    """Order two covariates so that a map has north upwards."""
     return (y, x) if x.lower().startswith(tuple(up for _, up in COORDINATES)) else (x, y)

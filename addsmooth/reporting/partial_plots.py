@@ -23,7 +23,7 @@ from addsmooth.inference.effects.lookup import (
     shown_effect,
     smooth_effects,
 )
-from addsmooth.inference.effects.partial import Ask
+from addsmooth.inference.effects.partial import Query
 from addsmooth.reporting.drawing import (
     GREY,
     INK,
@@ -41,33 +41,35 @@ MOST_LEVELS = 40  # with more, a factor's labels are left off
 def plot_partial(
     analysis: Analysis,
     name: str | int | None,
-    ask: Ask,
+    query: Query,
     by: Any,
     band: bool,
     cpr: bool,
     ax: Axes | None,
 ) -> Figure:
     design, effects = analysis.design, _effects(analysis, name, by, ax)
-    if cpr and (ask.derivative or ask.which == "mean" or by is not None):
+    if cpr and (query.derivative or query.which == "mean" or by is not None):
         raise SmoothError(
             "Partial residuals belong to the plain effect, not its derivative, mean or slices. "
             "Drop cpr=True."
         )
-    tables = [analysis.partial.table(e, ask, by or _own_factor(analysis, e)) for e in effects]
+    tables = [analysis.partial.table(e, query, by or _own_factor(analysis, e)) for e in effects]
     figure, axes = panels(len(effects), ax)
     for axis, effect, frame in zip(axes, effects, tables, strict=True):
-        if not ask.of_levels:
+        if not query.of_levels:
             axis.axhline(0, color=GREY, linewidth=0.6, linestyle=":")
         discrete = effect.term.linear and design.is_discrete(effect.name)
         _draw_table(axis, frame, band, discrete)
         if not discrete:
             _draw_rows(axis, analysis, effect, frame, cpr)
-        what = _what(analysis, ask)
-        if effect.term.by and not effect.term.levels and ask.which == "linear" and by is None:
+        what = _what(analysis, query)
+        if effect.term.by and not effect.term.levels and query.which == "linear" and by is None:
             what = f"Coefficient of {effect.term.by}"
         label(axis, axis_name(design, frame.columns[0]), what)
     alike = [
-        k for k, e in enumerate(effects) if (e.term.levels or not e.term.by) and not ask.derivative
+        k
+        for k, e in enumerate(effects)
+        if (e.term.levels or not e.term.by) and not query.derivative
     ]
     for own in [alike] * bool(alike) + [[k] for k in range(len(effects)) if k not in alike]:
         _share_limits([axes[k] for k in own], [tables[k] for k in own], band)
@@ -139,14 +141,14 @@ def _own_factor(analysis: Analysis, effect: Effect) -> str | None:
     return columns[0] if plain and analysis.design.is_discrete(columns[0]) else None
 
 
-def _what(analysis: Analysis, ask: Ask) -> str:
+def _what(analysis: Analysis, query: Query) -> str:
     name, linked = analysis.design.response_name, analysis.fit.family.link is not None
-    scale = " (link scale)" * (linked and ask.which == "linear")
+    scale = " (link scale)" * (linked and query.which == "linear")
     return (
         f"Slope{scale}"
-        if ask.derivative
+        if query.derivative
         else f"Mean {name}"
-        if ask.of_levels
+        if query.of_levels
         else f"Effect on {name}{scale}"
     )
 

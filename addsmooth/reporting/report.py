@@ -6,18 +6,17 @@ import base64
 import html
 import io
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
+from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.effects.lookup import linear_effects, smooth_effects
 from addsmooth.reporting.maps import in_map_order
 from addsmooth.reporting.summary import findings
+from addsmooth.reporting.tables import Summary
 from addsmooth.runtime import write_atomically
-
-if TYPE_CHECKING:
-    from addsmooth.results import SmoothResults
 
 MOST_SURFACES = 3
 STYLE = """
@@ -34,9 +33,24 @@ img { max-width: 100%; }
 """
 
 
-def write_report(result: SmoothResults, path: str | PathLike[str]) -> None:
+class Plotted(Protocol):
+    """A result, as far as the report needs it."""
+
+    @property
+    def analysis(self) -> Analysis: ...
+
+    def plot_partial(
+        self, name: Any = ..., *, cpr: bool = ..., which: str = ..., by: Any = ...
+    ) -> Figure: ...
+    def plot_surface(self, x: str, y: str, *, se: bool = ...) -> Figure: ...
+    def plot_additivity(self, x: str, y: str) -> Figure: ...
+    def plot_interactions(self) -> Figure: ...
+    def plot_diagnostics(self) -> Figure: ...
+
+
+def write_report(result: Plotted, summary: Summary, path: str | PathLike[str]) -> None:
     analysis, design = result.analysis, result.analysis.design
-    sections = {"Summary": result.summary().as_html()}
+    sections = {"Summary": summary.as_html()}
     with plt.ioff():
         if smooth_effects(design) or [e for e in linear_effects(design) if not e.term.coded]:
             sections["Effects"] = _effects(result)
@@ -49,7 +63,7 @@ def write_report(result: SmoothResults, path: str | PathLike[str]) -> None:
                 "<p>Grey areas are far from the data.</p>" + pictures
             )
         sections["Diagnostics"] = _image(result.plot_diagnostics(), "Residual diagnostics")
-    title = html.escape(result.model.formula)
+    title = html.escape(analysis.observations.request.formula)
     body = "\n".join(
         f"<h2>{name}</h2>\n<section>{content}</section>" for name, content in sections.items()
     )
@@ -63,7 +77,7 @@ def write_report(result: SmoothResults, path: str | PathLike[str]) -> None:
         file.write(page.encode())
 
 
-def _effects(result: SmoothResults) -> str:
+def _effects(result: Plotted) -> str:
     family = result.analysis.fit.family
     if family.link is None:
         residuals = " and partial residuals" * family.least_squares
@@ -86,7 +100,7 @@ def _effects(result: SmoothResults) -> str:
     )
 
 
-def _surfaces(result: SmoothResults) -> str:
+def _surfaces(result: Plotted) -> str:
     """The pairs that interact most, and any term that is one pair. With a factor, a curve for each
     level."""
     design, pictures = result.analysis.design, []

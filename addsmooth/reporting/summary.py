@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from addsmooth.errors import SmoothError
+from addsmooth.fit_statistics import FitStatistics
 from addsmooth.fitting.default import Default
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.effects import structure
@@ -17,13 +18,10 @@ from addsmooth.inference.uncertainty import critical_value, two_sided
 from addsmooth.reporting.tables import Summary, Table
 from addsmooth.terms import WINDOWED, Term
 
-if TYPE_CHECKING:
-    from addsmooth.results import SmoothResults
-
 LISTED = 12  # interactions
 
 
-def summarise(result: SmoothResults, alpha: float) -> Summary:
+def summarise(result: FitStatistics, alpha: float) -> Summary:
     analysis, found = result.analysis, findings(result.analysis)
     parts = [
         _overview(result),
@@ -58,7 +56,7 @@ def findings(analysis: Analysis) -> dict[str, Any]:
             "interactions": [
                 [key, f"{row.edf:.2f}", f"{row.share:.1%}"] for key, row in sets[:LISTED].iterrows()
             ],
-            "notes": notes + _doubts(analysis),
+            "notes": notes + _caveats(analysis),
             "pairs": list(dict.fromkeys(pairs)),
         }
     return analysis.memo["findings"]  # type: ignore[no-any-return]
@@ -78,7 +76,7 @@ def _pvalue(p: float) -> str:
     return "-" if np.isnan(p) else f"{p:.3f}"
 
 
-def _overview(result: SmoothResults) -> Table:
+def _overview(result: FitStatistics) -> Table:
     analysis, family = result.analysis, result.analysis.fit.family
     explained = "R-squared" if family.least_squares else "Dev. explained"
     left = {
@@ -192,7 +190,7 @@ def _smooth(analysis: Analysis, pvalues: dict[tuple[Term, int | None], float]) -
     return rows
 
 
-def _random(result: SmoothResults) -> Table:
+def _random(result: FitStatistics) -> Table:
     components, edf = result.variance_components, result.edf
     rows = [
         [
@@ -299,7 +297,7 @@ def _setting(analysis: Analysis) -> list[str]:
     return notes
 
 
-def _doubts(analysis: Analysis) -> list[str]:
+def _caveats(analysis: Analysis) -> list[str]:
     fit, notes = analysis.fit, []
     if widened := fit.smoother.widened:
         notes.append(

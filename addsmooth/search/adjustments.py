@@ -17,10 +17,10 @@ from addsmooth.projection.project import project
 from addsmooth.search.criteria import Criterion, descend
 from addsmooth.search.state import State
 
-LONELY = 40  # with more rows than this for each df, no row has much leverage
+LEVERAGE_MATTERS = 40  # with more rows than this for each df, no row has much leverage
 STIFFENINGS = (2, 4, 8, 14)  # the log factors that leaving rows out chooses among
 CLEARLY = 0.02  # one is taken if it lowers the error by this share,
-HOPELESS = 1.05  # and an error so many times the best ends the search
+MUCH_WORSE = 1.05  # and an error so many times the best ends the search
 WILD_ROWS = 3  # so many rows cannot outvote the others,
 TOLERATED = 1.05  # whose error may grow by this factor at most
 LARGEST_LOG = 80  # of a factor on a penalty: beyond it, nothing is left of a curve
@@ -33,9 +33,9 @@ def stiffened(state: State) -> Columns | None:
     """
     batch, layout, solution = state.rows.local, state.layout, state.solution
     independent = not (batch.series or layout.eliminated)
-    lonely = solution.shares.sum() * LONELY > state.rows.count
+    leveraged = solution.shares.sum() * LEVERAGE_MATTERS > state.rows.count
     if not (
-        state.working.likelihood.least_squares and independent and lonely and layout.smooth.any()
+        state.working.likelihood.least_squares and independent and leveraged and layout.smooth.any()
     ):
         return None
     rows = state.working(batch)
@@ -53,7 +53,10 @@ def stiffened(state: State) -> Columns | None:
     best, least, others = 0, before.sum() / (1 + CLEARLY), np.argsort(before)[:-WILD_ROWS]
     for log in STIFFENINGS:
         after = errors(log)
-        if after.sum() > HOPELESS * least or after[others].sum() > TOLERATED * before[others].sum():
+        if (
+            after.sum() > MUCH_WORSE * least
+            or after[others].sum() > TOLERATED * before[others].sum()
+        ):
             break
         if after.sum() < least:
             best, least = log, after.sum()

@@ -13,7 +13,7 @@ ROWS_PER_GROUP = 3  # a stage with fewer would say nothing of the groups' varian
 ROWS_PER_NOISE_COLUMN = 30  # keeps the sample for the noise large enough for a factor's levels
 STAND_IN_SHARE = 1 / 32  # of the rows, where that is more than `stand_in_rows`
 STAND_IN_PAYS = 6, 2  # times its rows: for least squares, and where every step sums the moments
-FREE_TRIALS, DEAR_TRIALS = 16_000, 40_000  # the rows between which a trial stops being cheap
+FREE_TRIALS, COSTLY_TRIALS = 16_000, 40_000  # the rows between which a trial stops being cheap
 
 
 @dataclass(frozen=True)
@@ -78,4 +78,4 @@ class Budget:
     @staticmethod
     def screening(rows: int) -> float:
         """Return how strictly a rough look screens proposals before their trial, from 0 to 1."""
-        return float(np.interp(rows, [FREE_TRIALS, DEAR_TRIALS], [0, 1]))
+        return float(np.interp(rows, [FREE_TRIALS, COSTLY_TRIALS], [0, 1]))

@@ -35,7 +35,7 @@ class Reml:
     left_out: Array
     scale: float | None = None
     floor: float = 0.0
-    thrift: float = 0.0  # the price of a unit of the products' prior variance
+    product_price: float = 0.0  # the price of a unit of the products' prior variance
 
     def at(self, theta: Array) -> Trial:
         tick()
@@ -61,7 +61,9 @@ class Reml:
 
     @cached_property
     def scales(self) -> Scales:
-        return Scales(self.moments.rows, self.moments.weight / self.moments.rows, self.thrift)
+        return Scales(
+            self.moments.rows, self.moments.weight / self.moments.rows, self.product_price
+        )
 
     @cached_property
     def df(self) -> float:

@@ -14,7 +14,7 @@ from addsmooth.search.reml import Reml
 from addsmooth.search.state import State, System
 
 ROUGHLY = 0.1  # a gain in -2 log-likelihood that is not worth a step of REML
-THRIFT = 12.0  # the price in deviance of products whose prior variance is the response's
+PRODUCT_PRICE = 12.0  # the price in deviance of products whose prior variance is the response's
 MARGIN = 10.0  # REML keeps columns that are so many times weaker than negligible, as they may grow
 RECALLS = 3  # it is run again, at most so often in all, where some that it left out have grown
 
@@ -27,8 +27,8 @@ def tune(state: State, tolerance: float = ROUGHLY) -> State:
     layout, moments, working = state.layout, state.system.moments, state.working
     theta = np.array([parameter.among(state.values) for parameter in layout.parameters], float)
     if tolerance < np.inf:
-        sunk = theta < [parameter.lowest for parameter in layout.parameters]
-        theta = np.where(sunk, [parameter.start for parameter in layout.parameters], theta)
+        too_low = theta < [parameter.lowest for parameter in layout.parameters]
+        theta = np.where(too_low, [parameter.start for parameter in layout.parameters], theta)
 
     def negligible(theta: Array, share: float) -> Array:
         return layout.marked([p.negligible(theta, share / moments.rows) for p in layout.penalties])
@@ -39,8 +39,11 @@ def tune(state: State, tolerance: float = ROUGHLY) -> State:
     )
     floor, dependent = max(squares / moments.rows, 1e-250), _dependent(state.system)
     for _ in range(RECALLS):
-        weak, thrift = negligible(theta, NEGLIGIBLE / MARGIN), THRIFT * state.noise_share
-        reml = Reml(layout, moments, dependent | weak, working.known_scale, floor, thrift)
+        weak, product_price = (
+            negligible(theta, NEGLIGIBLE / MARGIN),
+            PRODUCT_PRICE * state.noise_share,
+        )
+        reml = Reml(layout, moments, dependent | weak, working.known_scale, floor, product_price)
         trial = reml.minimise(theta, tolerance)
         theta = trial.theta
         if not (weak & ~negligible(theta, NEGLIGIBLE)).any():

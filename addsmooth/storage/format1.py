@@ -14,12 +14,12 @@ import numpy as np
 from addsmooth.errors import check_choice
 from addsmooth.fitting.dispatch import Options, estimator_for
 from addsmooth.fitting.fit import Centred, Fit
-from addsmooth.fitting.pipeline import base_problem
 from addsmooth.inference.robust import CovarianceChoice
 from addsmooth.likelihoods.choice import FAMILIES
 from addsmooth.likelihoods.gaussian import Gaussian
 from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.likelihoods.quantile import Quantile
+from addsmooth.pipeline import base_problem
 from addsmooth.projection import Blocks, Columns, Component, Moments, Tiled
 from addsmooth.projection.bases.axis import Axis
 from addsmooth.projection.bases.basis import By, Constant
@@ -30,8 +30,8 @@ from addsmooth.projection.points import Array
 from addsmooth.published.curves import Block, blocks_at, columns_of
 from addsmooth.published.joined import alone, rest
 from addsmooth.published.oracle_step import OracleStep
+from addsmooth.published.problem import Problem, Tuning
 from addsmooth.published.quantiles import local_step
-from addsmooth.search.problem import Problem, Tuning
 from addsmooth.search.selection import Selection
 from addsmooth.storage.codec import Reader, link_named
 from addsmooth.storage.gates import GatedLattices, GatedReading, PairProduct
@@ -269,7 +269,7 @@ def _tiling(problem: Problem, term: Term, windows: list[int], local: list[int]) 
 
 
 def _lattices(problem: Problem, term: Term, saved: Tuning) -> tuple[GatedLattices, Array]:
-    """And each window's penalty."""
+    """Return the lattices, and each window's penalty."""
     tilings = tuple(
         _tiling(problem, term, windows, local) for windows, local, _ in saved["layouts"]
     )

@@ -13,7 +13,7 @@ from addsmooth.projection.bases.basis import Basis
 from addsmooth.projection.bases.groups import Grouped, Members
 from addsmooth.projection.bases.lattice import Lattice
 from addsmooth.projection.points import Array
-from addsmooth.search.problem import Chosen
+from addsmooth.published.problem import Chosen
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,10 +15,10 @@ from addsmooth.data.safety import NUMPY, check_safe
 from addsmooth.errors import SmoothError, check_choice
 from addsmooth.fitting.dispatch import estimator_for
 from addsmooth.fitting.fit import Fit
-from addsmooth.fitting.pipeline import base_problem
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.uncertainty import OfCoefficients
 from addsmooth.likelihoods.likelihood import Likelihood
+from addsmooth.pipeline import base_problem
 from addsmooth.projection import Sample, project
 from addsmooth.projection.penalised import Penalised
 from addsmooth.storage.privacy import without_group_sums

@@ -43,7 +43,7 @@ def default_axis(x: Array, typical: Array) -> Axis:
 
 
 def _range(x: Array, ordered: Array, least: float, most: float) -> tuple[float, float]:
-    """Without far outliers."""
+    """Return the range of the values, without far outliers."""
     few = min(1 + len(ordered) // 100, FEW)
     low, high = ordered[few], ordered[-1 - few]
     reach = FAR * (1 + 1e-6) * (high - low)

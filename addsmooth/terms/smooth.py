@@ -120,8 +120,8 @@ class SmoothTerm(Term):
                     )
                     if progress.turn < 2:
                         proposals += Curve(self, j, grid.level).ranked(grid.factors[j], progress)
-                    wary = len(self.covariates) > 1 and self.window is None
-                    proposals += finer or window_proposals(grid, j, sums, progress, wary)
+                    surcharged = len(self.covariates) > 1 and self.window is None
+                    proposals += finer or window_proposals(grid, j, sums, progress, surcharged)
         return proposals
 
     def _spent(self, progress: Progress, level: int | None) -> dict[tuple[int, ...], float]:

@@ -30,7 +30,7 @@ WIDTHS = (0.7, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08, 0.05, 0.03, 0.02, 0.012)  # ha
 FEWEST_BINS = 2.4  # in a half-width: a grid cannot see narrower windows
 FEWEST_ROWS = (15, 1.5)  # expected in a window: on a curve, and on several covariates
 SCORE = (5.0, 4.0)  # the squared score that each must pass, plus twice the log of the places tried,
-WARINESS = 6.0  # and this more where products could do its job
+SURCHARGE = 6.0  # and this more where products could do its job
 WORTH_A_TRIAL = 0.4  # the share of that which a rough look must find
 PLACES = 8  # at each width: or else the second-best bump would get a width that suits it less
 MOST_ABSORBED = 200.0  # a window of which the fit leaves less than one part in so many is no use
@@ -51,11 +51,11 @@ _tapers: dict[Hashable, Tapers] = {}
 
 
 def window_proposals(
-    grid: Grid, which: int, sums: Array, progress: Progress, wary: bool
+    grid: Grid, which: int, sums: Array, progress: Progress, surcharged: bool
 ) -> list[Proposal]:
     """For one set of a grid, propose the best places at each width.
 
-    If `wary`, a window costs more unless a product shows that its covariates interact.
+    If `surcharged`, a window costs more unless a product shows that its covariates interact.
     """
     factors = [grid.factors[j] for j in grid.sets[which]]
     graded = sum(not isinstance(factor, Contrasts) for factor in factors)
@@ -81,7 +81,7 @@ def window_proposals(
     needed = SCORE[len(factors) > 1] + 2 * math.log(
         looks * max(progress.training.curves, len(grid.sets))
     )
-    needed += WARINESS * (wary and (len(factors) == 1 or edf < 1.5))
+    needed += SURCHARGE * (surcharged and (len(factors) == 1 or edf < 1.5))
     price, proposals = needed - 1 - math.log(needed), []  # that squared score, as a gain
     for each in tapers:
         totals = _tapered(sums[which, 0], [along.weights for along in each])

@@ -120,7 +120,7 @@ def test_the_criterion_is_the_restricted_likelihood(table, terms):
         prior = (trial.theta - mean) @ precision @ (trial.theta - mean)
         layout = state.layout
         products = [layout.spans[name] for name, p in layout.parts.items() if p.role == "product"]
-        prior += trial.reml.thrift * np.sum(
+        prior += trial.reml.product_price * np.sum(
             1 / trial.solution.columns.penalty[layout.marked(products)]
         )
         return (

@@ -74,6 +74,6 @@ class Averages:
         return Estimates(np.bincount(group, shares * fit.family.mean(predictor), count), gradients)
 
     def fixed(self, points: Points) -> Points:
-        """Without the random effects."""
+        """Leave the random effects out."""
         random = {term.label for term in self.design.terms if term.random}
         return points.only(*(label for label in points.terms if label not in random))

@@ -19,8 +19,8 @@ from addsmooth.projection.bases.directions import Contrasts
 from addsmooth.projection.bases.lines import BlendedLines, Interpolation
 from addsmooth.projection.bases.products import Product
 from addsmooth.projection.points import Array, grouping
+from addsmooth.published.problem import Problem
 from addsmooth.search.ordering import canonical_order, evenly
-from addsmooth.search.problem import Problem
 from addsmooth.terms import Term
 from addsmooth.terms.curves import curves_of
 

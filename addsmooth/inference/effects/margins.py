@@ -74,7 +74,7 @@ class MarginalEffects:
 
 @dataclass(frozen=True, eq=False)
 class _Margins:
-    """Over `rows` with `shares`. If `pooled`, they make one row: their mean on the link's scale."""
+    """Average effects over `rows` with `shares`, or if `pooled` take them at the rows' mean."""
 
     analysis: Analysis
     rows: NewRows

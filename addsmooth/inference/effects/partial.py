@@ -25,7 +25,7 @@ SLICES = (0.1, 0.5, 0.9)  # the quantiles of a numeric `by` at which curves are 
 
 
 @dataclass(frozen=True)
-class Ask:
+class Query:
     """The arguments of `partial_effect`."""
 
     at: Any = None
@@ -57,23 +57,23 @@ class PartialEffects:
     uncertainty: Uncertainty
     df: float
 
-    def table(self, effect: Effect, ask: Ask, by: Any = None) -> pd.DataFrame:
+    def table(self, effect: Effect, query: Query, by: Any = None) -> pd.DataFrame:
         """Curves for several levels, or values of `by`, are stacked, and a column names them."""
-        if by is None and ask.which == "mean" and effect.term.levels:
+        if by is None and query.which == "mean" and effect.term.levels:
             by = self.design.columns_of(str(effect.term.by))[0]
         if by is not None:
-            return self._sliced(self._column_effect(effect), ask, by)
-        effect, frames = self._column_effect(effect) if ask.which == "mean" else effect, []
+            return self._sliced(self._column_effect(effect), query, by)
+        effect, frames = self._column_effect(effect) if query.which == "mean" else effect, []
         for level in effect.levels:
             if effect.through:
-                x, found = self._column_estimates(effect, ask)
+                x, found = self._column_estimates(effect, query)
             elif effect.term.linear and self.design.is_discrete(effect.name):
-                x, found = self._level_estimates(effect, ask)
+                x, found = self._level_estimates(effect, query)
             else:
                 x, rows = (
-                    self._linear_rows(effect, ask)
+                    self._linear_rows(effect, query)
                     if effect.term.linear
-                    else self._smooth_rows(effect, level, ask)
+                    else self._smooth_rows(effect, level, query)
                 )
                 found = self.averages.linear(rows)
             named = (
@@ -81,65 +81,72 @@ class PartialEffects:
                 if level is not None and effect.term.levels
                 else {}
             )
-            frames.append(self._band(effect.name, x, found, ask, named))
+            frames.append(self._band(effect.name, x, found, query, named))
         return pd.concat(frames, ignore_index=True)
 
-    def difference(self, effect: Effect, by: str, levels: Any, ask: Ask) -> pd.DataFrame:
+    def difference(self, effect: Effect, by: str, levels: Any, query: Query) -> pd.DataFrame:
         """The first of two values of `by` less the second, along a covariate."""
         effect, (by, values) = self._column_effect(effect), self.slices(by, levels, effect.name)
         if len(values) != 2:
             raise SmoothError(f"Name the two values of {by} to compare, as in levels=(a, b).")
         shared = (
             self._grid(effect.name, *({by: values[k : k + 1]} for k in range(2)))
-            if ask.at is None
+            if query.at is None
             else None
         )
-        x, first = self._at(effect, ask.at, ask.which, {by: values[:1]}, shared)
-        second = self._at(effect, ask.at, ask.which, {by: values[1:]}, shared, quiet=True)[1]
+        x, first = self._at(effect, query.at, query.which, {by: values[:1]}, shared)
+        second = self._at(effect, query.at, query.which, {by: values[1:]}, shared, quiet=True)[1]
         return self._band(
-            effect.name, x, first - second, Ask(simultaneous=ask.simultaneous, alpha=ask.alpha)
+            effect.name,
+            x,
+            first - second,
+            Query(simultaneous=query.simultaneous, alpha=query.alpha),
         )
 
     # One term
 
-    def _smooth_rows(self, effect: Effect, level: int | None, ask: Ask) -> tuple[Any, Array]:
+    def _smooth_rows(self, effect: Effect, level: int | None, query: Query) -> tuple[Any, Array]:
         term, j, effects = effect.term, effect.covariate, self.effects
-        x = effects.grid(term, j, level) if ask.at is None else self._numbers(effect, ask.at)
-        if ask.reference is not None:
+        x = effects.grid(term, j, level) if query.at is None else self._numbers(effect, query.at)
+        if query.reference is not None:
             both = effects.partial_rows(
-                term, j, np.r_[x, self._numbers(effect, ask.reference)[0]], level
+                term, j, np.r_[x, self._numbers(effect, query.reference)[0]], level
             )
             rows = both[:, :-1] - both[:, -1:]
-        elif ask.derivative:
+        elif query.derivative:
             rows = effects.partial_rows(term, j, x, level, slope=True)
         else:
             _, rows, centre = effects.centred_curve(term, j, level)
-            rows = rows if ask.at is None else effects.partial_rows(term, j, x, level) - centre
+            rows = rows if query.at is None else effects.partial_rows(term, j, x, level) - centre
         return table.in_kind_of(self.design.values(effect.name), x), rows
 
-    def _linear_rows(self, effect: Effect, ask: Ask) -> tuple[Any, Array]:
+    def _linear_rows(self, effect: Effect, query: Query) -> tuple[Any, Array]:
         term, x = effect.term, self.design.points.terms[effect.term.label]
         grid = (
-            np.linspace(x.min(), x.max(), 100) if ask.at is None else self._numbers(effect, ask.at)
+            np.linspace(x.min(), x.max(), 100)
+            if query.at is None
+            else self._numbers(effect, query.at)
         )
         rows = self.effects.rows_at(term, grid[:, None])
-        if ask.derivative:
+        if query.derivative:
             ends = self.effects.rows_at(term, np.array([[x.min()], [x.max()]]))
             rows = np.tile(np.diff(ends) / np.ptp(x), len(grid))
-        elif ask.reference is None:
+        elif query.reference is None:
             rows = rows - self.effects.mean_row(term)
         else:
-            rows = rows - self.effects.rows_at(term, self._numbers(effect, ask.reference)[:, None])
+            rows = rows - self.effects.rows_at(
+                term, self._numbers(effect, query.reference)[:, None]
+            )
         return table.in_kind_of(self.design.values(effect.name), grid), rows
 
-    def _level_estimates(self, effect: Effect, ask: Ask) -> tuple[Any, Estimates]:
-        if ask.derivative:
+    def _level_estimates(self, effect: Effect, query: Query) -> tuple[Any, Estimates]:
+        if query.derivative:
             raise SmoothError(f"{effect.name} is a factor, and has no derivative.")
         term, x = effect.term, self.design.points.terms[effect.term.label]
-        chosen = self._levels(effect.name, ask.at)
+        chosen = self._levels(effect.name, query.at)
         base = self.effects.mean_row(term)
-        if ask.reference is not None:
-            base = self.effects.rows_at(term, x[self._levels(effect.name, ask.reference).index])
+        if query.reference is not None:
+            base = self.effects.rows_at(term, x[self._levels(effect.name, query.reference).index])
         return chosen.tolist(), self.averages.linear(
             self.effects.rows_at(term, x[chosen.index]) - base
         )
@@ -157,47 +164,47 @@ class PartialEffects:
         return through_column(self.design, columns[0])
 
     def _column_estimates(
-        self, effect: Effect, ask: Ask, held: dict[str, pd.Series] | None = None
+        self, effect: Effect, query: Query, held: dict[str, pd.Series] | None = None
     ) -> tuple[Any, Estimates]:
-        """With other columns `held` at one value each."""
+        """Estimate a column's effect, with other columns `held` at one value each."""
         held, name = held or {}, effect.name
-        grid = self._grid(name, held) if ask.at is None else None
-        if ask.derivative:
+        grid = self._grid(name, held) if query.at is None else None
+        if query.derivative:
             if not self.design.is_numeric(name):
                 raise SmoothError(f"{name} is a factor, and has no derivative.")
             seen = table.numbers(self.design.values(name), name)
-            x = table.numbers(grid, name) if grid is not None else self._numbers(effect, ask.at)
+            x = table.numbers(grid, name) if grid is not None else self._numbers(effect, query.at)
             # One-sided at the ends, beyond which a transform may not exist.
             step = 1e-5 * np.ptp(seen)
             below, above = x - step * (x != seen.min()), x + step * (x != seen.max())
             both = self._at(
-                effect, None, ask.which, held, self._in_kind(name, np.r_[above, below])
+                effect, None, query.which, held, self._in_kind(name, np.r_[above, below])
             )[1]
             return self._in_kind(name, x), (both[: len(x)] - both[len(x) :]).scaled(
                 1 / (above - below)
             )
-        if ask.reference is not None:  # in one average, so that both are over the same rows
-            values = grid if grid is not None else self._values(effect, ask.at)
+        if query.reference is not None:  # in one average, so that both are over the same rows
+            values = grid if grid is not None else self._values(effect, query.at)
             both = self._at(
                 effect,
                 None,
-                ask.which,
+                query.which,
                 held,
-                pd.concat([values, self._values(effect, ask.reference)]),
+                pd.concat([values, self._values(effect, query.reference)]),
             )[1]
             return values.tolist() if table.is_factor(values) else values.array, both[:-1] - both[
                 -1:
             ]
-        x, found = self._at(effect, ask.at, ask.which, held, grid)
-        return x, found if ask.which == "mean" else found - self._centre(effect, tuple(held))
+        x, found = self._at(effect, query.at, query.which, held, grid)
+        return x, found if query.which == "mean" else found - self._centre(effect, tuple(held))
 
-    def _sliced(self, effect: Effect, ask: Ask, by: Any) -> pd.DataFrame:
+    def _sliced(self, effect: Effect, query: Query, by: Any) -> pd.DataFrame:
         column, given = next(iter(by.items())) if isinstance(by, dict) else (by, None)
         name, values = self.slices(column, given, effect.name)
         frames = []
         for k, value in enumerate(values):
-            x, found = self._column_estimates(effect, ask, {name: values[k : k + 1]})
-            frames.append(self._band(effect.name, x, found, ask, {name: value}))
+            x, found = self._column_estimates(effect, query, {name: values[k : k + 1]})
+            frames.append(self._band(effect.name, x, found, query, {name: value}))
         return pd.concat(frames, ignore_index=True)
 
     def slices(self, by: str, values: Any, along: str) -> tuple[str, pd.Series]:
@@ -306,7 +313,7 @@ class PartialEffects:
         return pd.Series(table.in_kind_of(self.design.values(name), x))
 
     def _numbers(self, effect: Effect, values: Any, quiet: bool = False) -> Array:
-        """Perhaps from dates."""
+        """Turn the user's values, which may be dates, into numbers."""
         name = effect.name
         given = table.plain(
             pd.Series(values if pd.api.types.is_list_like(values) else [values]), name
@@ -328,20 +335,20 @@ class PartialEffects:
         return x
 
     def _band(
-        self, name: str, x: Any, found: Estimates, ask: Ask, named: dict[str, Any] | None = None
+        self, name: str, x: Any, found: Estimates, query: Query, named: dict[str, Any] | None = None
     ) -> pd.DataFrame:
         """A mean's interval is made on the link's scale, so that it stays in range."""
-        se, critical = self.uncertainty.errors(found.rows), critical_value(ask.alpha, self.df)
-        if ask.simultaneous:
+        se, critical = self.uncertainty.errors(found.rows), critical_value(query.alpha, self.df)
+        if query.simultaneous:
             whole = self.uncertainty.covariance(found.rows[:, :: -(-len(se) // 500)])
-            critical = simultaneous_value(whole, ask.alpha, self.df) + self.uncertainty.band_bias(
+            critical = simultaneous_value(whole, query.alpha, self.df) + self.uncertainty.band_bias(
                 found.rows, se
             )
         ends, family = (
             found.values[:, None] + np.outer(critical * se, [-1, 1]),
             self.effects.fit.family,
         )
-        if ask.of_levels and family.link is not None:
+        if query.of_levels and family.link is not None:
             predictor = family.predictor(family.inside(found.values))
             ends = family.interval(
                 predictor,

@@ -57,7 +57,7 @@ def stencil(fit: Fit, design: Design, rows: NewRows, name: str) -> Stencil:
 
 
 def slope(fit: Fit, parts: Stencil, rows: int) -> Array:
-    """Of the linear predictor."""
+    """Return the slope of the linear predictor."""
     return sum((factor * fit.read(at) for factor, at in parts), np.zeros(rows))
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from addsmooth.errors import SmoothError
 from addsmooth.inference.analysis import Analysis
 from addsmooth.projection.points import Array, row_products
-from addsmooth.search.problem import Problem
+from addsmooth.published.problem import Problem
 from addsmooth.terms import INTERCEPT, Term
 from addsmooth.terms.parts import Finding
 
@@ -68,7 +68,7 @@ def interactions(analysis: Analysis) -> pd.DataFrame:
 
 
 def concurvity(analysis: Analysis) -> pd.DataFrame:
-    """From 0 to 1: the share of a term that the other fixed terms could reproduce.
+    """Return the share of each term that the other fixed terms could reproduce.
 
     `observed` is that of the fitted term, and `worst` the largest of any function it might be.
     """

@@ -19,8 +19,8 @@ from addsmooth.fitting.run import run
 from addsmooth.inference.tests.bootstrap import Probes, ScoreTest, TestResult, ladder_basis
 from addsmooth.projection import Points, Sample
 from addsmooth.projection.points import Array, row_products
+from addsmooth.published.problem import Problem
 from addsmooth.search.ordering import evenly
-from addsmooth.search.problem import Problem
 from addsmooth.terms import INTERCEPT, SmoothTerm, Term, intercept
 from addsmooth.terms.curves import Curve, curves_of
 
@@ -144,7 +144,7 @@ class Hypotheses:
         return self._beyond(kept, points, null)
 
     def nested(self, terms: Sequence[Term], points: Points, null: str) -> TestResult:
-        """Of a smaller model on the same rows."""
+        """Test a smaller model on the same rows."""
         return self._beyond(terms, points if self.kept is None else points.take(self.kept), null)
 
     def _beyond(self, terms: Sequence[Term], points: Points, null: str) -> TestResult:

@@ -52,12 +52,12 @@ class Place(NamedTuple):
 class Scales(NamedTuple):
     """What penalties are measured in: the number of rows, and each predictor's average weight.
 
-    `thrift` is the price in deviance of a unit of the products' prior variance.
+    `product_price` is the price in deviance of a unit of the products' prior variance.
     """
 
     rows: int
     units: Array
-    thrift: float = 0.0
+    product_price: float = 0.0
 
 
 class Derivatives(NamedTuple):

@@ -106,7 +106,7 @@ class Spectra(Penalty):
         logs = np.clip(self.log_variances(theta), *(LOG_SIZES - np.log(scales.rows)))
         precisions, penalty = scales.units[self.predictors] * np.exp(-logs), columns.penalty.copy()
         penalty[self.columns] += precisions
-        costs = self.priced * scales.thrift * np.exp(logs) - np.log(precisions)
+        costs = self.priced * scales.product_price * np.exp(logs) - np.log(precisions)
         return replace(columns, penalty=penalty), costs[penalty[self.columns] < np.inf].sum()
 
     def derivatives(
@@ -122,7 +122,7 @@ class Spectra(Penalty):
         hat[np.diag_indices(len(hat))] += 1
         scaled = root * solution.coefficients[columns]
         prices, pulls = (
-            self.priced[used] * scales.thrift * np.exp(bounded),
+            self.priced[used] * scales.product_price * np.exp(bounded),
             scaled[:, None] * jacobian,
         )
         return Derivatives(

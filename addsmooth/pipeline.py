@@ -24,8 +24,8 @@ from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.robust import CovarianceChoice
 from addsmooth.projection import Sample
 from addsmooth.projection.points import Array, Points
+from addsmooth.published.problem import Problem
 from addsmooth.search.criteria import Criterion
-from addsmooth.search.problem import Problem
 
 
 def analyse(rows: Observations, options: Options, choice: CovarianceChoice) -> Analysis:

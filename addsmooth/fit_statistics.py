@@ -5,20 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from addsmooth.data.specification import Specification
 from addsmooth.inference import coefficients
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.effects import structure
 from addsmooth.inference.uncertainty import critical_value, two_sided
 from addsmooth.projection.points import Array
 from addsmooth.runtime import single_threaded_blas
-
-if TYPE_CHECKING:
-    from addsmooth.model import SmoothModel
 
 WIDEST = 5  # ranges of the covariate: a selected bandwidth beyond that shows as infinite
 
@@ -27,7 +25,7 @@ WIDEST = 5  # ranges of the covariate: a selected bandwidth beyond that shows as
 class FitStatistics:
     """Tables are made afresh on each access, so that changing one changes no result."""
 
-    model: SmoothModel
+    model: Specification
     analysis: Analysis
 
     @property

@@ -1,0 +1,44 @@
+"""What a model is before any fit: its request and its rows, under statsmodels' names."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from addsmooth.data.observations import Observations, Request
+from addsmooth.errors import SmoothError
+from addsmooth.projection.points import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Specification:
+    request: Request
+    rows: Observations | None = None  # of a Dask table, none until it is fitted, and then a sample
+
+    restored: ClassVar[Any]  # makes a result from a file's contents
+
+    @property
+    def observations(self) -> Observations:
+        if self.rows is None:
+            raise SmoothError("A model on a Dask table has read nothing yet. Call fit() first.")
+        return self.rows
+
+    @property
+    def formula(self) -> str:
+        return self.request.formula
+
+    @property
+    def endog(self) -> Array:
+        return self.observations.response.y.copy()
+
+    @property
+    def endog_names(self) -> str:
+        return self.request.parsed.response_name
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The intercept and the linear columns."""
+        return [
+            name
+            for term in self.observations.design.terms
+            if term.linear
+            for name in term.covariates
+        ]
