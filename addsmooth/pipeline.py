@@ -41,11 +41,9 @@ def analyse(rows: Observations, options: Options, choice: CovarianceChoice) -> A
         )
     if (copies := _copies(rows)) is not None:
         distinct = copies == np.arange(len(copies))
-        rows, choice, copies = (
-            replace(rows.take(distinct), dropped=rows.dropped),
-            choice.take(distinct),
-            (np.cumsum(distinct) - 1)[copies],
-        )
+        rows = replace(rows.take(distinct), dropped=rows.dropped)
+        choice = choice.take(distinct)
+        copies = (np.cumsum(distinct) - 1)[copies]
     errors, base = Errors.of(rows, choice.clusters), base_problem(rows, options)
     fit = None
     if may_mix(terms, options, family, rows.design.rows) and not (rows.sides or errors.series):

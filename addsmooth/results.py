@@ -142,10 +142,8 @@ class SmoothResults(FitStatistics):
         >>> list(result.partial_effect("Temp", at=[90], reference=70))
         ['Temp', 'effect', 'se', 'lower', 'upper']
         """
-        analysis, query = (
-            self.analysis.needing_rows("partial_effect"),
-            Query(at, reference, derivative, simultaneous, alpha, which),
-        )
+        analysis = self.analysis.needing_rows("partial_effect")
+        query = Query(at, reference, derivative, simultaneous, alpha, which)
         return analysis.partial.table(effect_named(analysis.design, name), query, by)
 
     def difference(
@@ -168,10 +166,8 @@ class SmoothResults(FitStatistics):
         >>> list(result.difference("Temp", "Month", levels=(8, 9), at=[80]))
         ['Temp', 'effect', 'se', 'lower', 'upper']
         """
-        analysis, query = (
-            self.analysis.needing_rows("difference"),
-            Query(at, None, False, simultaneous, alpha, which),
-        )
+        analysis = self.analysis.needing_rows("difference")
+        query = Query(at, None, False, simultaneous, alpha, which)
         return analysis.partial.difference(effect_named(analysis.design, name), by, levels, query)
 
     def derivatives(
@@ -179,10 +175,8 @@ class SmoothResults(FitStatistics):
     ) -> pd.DataFrame:
         """The slope of `predict` in each smooth argument, per unit as written (time: per day)."""
         check_choice("value of which", which, ("mean", "linear"))
-        rows, analysis = (
-            self._predictions.rows(new, offset),
-            self.analysis.needing_rows("derivatives"),
-        )
+        rows = self._predictions.rows(new, offset)
+        analysis = self.analysis.needing_rows("derivatives")
         fit, design = analysis.fit, analysis.design
         factor = (
             fit.family.mean_slopes(analysis.predictor(rows))[0]

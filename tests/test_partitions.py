@@ -181,3 +181,12 @@ def test_serial_errors_are_refused_and_not_fitted_as_signal():
     )
     with pytest.raises(asm.SmoothError, match="serial along s\\(t\\)"):
         asm.smooth("y ~ s(t)", dd.from_pandas(walk, 3)).fit()
+
+
+def test_robust_errors_under_a_log_link_are_those_in_memory(table):
+    data = table.assign(y=np.exp(3 * table.y - 3 * table.truth + table.x1**2))
+    found, expected = (
+        asm.smooth("y ~ x1 + z", own, family="gamma").fit(cov_type="HC0")
+        for own in (dd.from_pandas(data, npartitions=3), data)
+    )
+    assert_allclose(found.bse, expected.bse, rtol=1e-5)

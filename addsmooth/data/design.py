@@ -340,11 +340,9 @@ class Design:
 
     def _codes(self, code: str, scope: Scope, rows: int, unseen: bool = False) -> Array:
         """Each row's position among the levels seen in the fit. With `unseen`, -1 for another."""
-        values, levels, name = (
-            self.evaluator.factor(code, scope, rows),
-            self.levels[code],
-            self.evaluator.show(code),
-        )
+        values = self.evaluator.factor(code, scope, rows)
+        levels = self.levels[code]
+        name = self.evaluator.show(code)
         if values.hasnans:
             raise SmoothError(f"{name} is missing in some rows. Give them a level.")
         own = values.cat.categories
@@ -385,10 +383,8 @@ class Design:
         names = tuple(self.evaluator.show(code).replace(" @ ", ":") for code in call.arguments)
         if call.kind == "re":
             return RandomTerm(label, "re", names, factors=tuple(levels), curved=call.curved)
-        by, factors = (
-            call.by and self.evaluator.show(call.by),
-            tuple(levels[:count]) if any(levels[:count]) else (),
-        )
+        by = call.by and self.evaluator.show(call.by)
+        factors = tuple(levels[:count]) if any(levels[:count]) else ()
         return SmoothTerm(
             label,
             call.kind,

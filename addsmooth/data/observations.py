@@ -292,11 +292,9 @@ def _subset(columns: PlainColumns, keep: Array) -> dict[str, pd.Series]:
 
 def _counts(evaluator: Evaluator, columns: PlainColumns) -> list[Array]:
     """Return the counts of the successes and of the failures."""
-    parsed, scope, rows = (
-        evaluator.parsed,
-        evaluator.scope(columns),
-        len(next(iter(columns.values()))),
-    )
+    parsed = evaluator.parsed
+    scope = evaluator.scope(columns)
+    rows = len(next(iter(columns.values())))
     counts = {
         code: evaluator.numbers(code, scope, rows, "")
         for code in (parsed.response, str(parsed.failures))

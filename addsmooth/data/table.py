@@ -19,10 +19,8 @@ from addsmooth.errors import SmoothError, unknown
 from addsmooth.projection.points import Array
 
 DAY = pd.Timedelta(days=1)
-AS_FACTOR, AS_RESPONSE = (
-    ", or use it as a factor, in C() or by=",
-    ", or code two classes as 0 and 1",
-)
+AS_FACTOR = ", or use it as a factor, in C() or by="
+AS_RESPONSE = ", or code two classes as 0 and 1"
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 
 
@@ -30,11 +28,9 @@ class _Foreign:
     """A polars or pyarrow table that looks like a DataFrame. Only used columns are converted."""
 
     def __init__(self, native: nw.DataFrame[Any]) -> None:
-        self.native, self.columns, self.index = (
-            native,
-            pd.Index(native.columns),
-            pd.RangeIndex(len(native)),
-        )
+        self.native = native
+        self.columns = pd.Index(native.columns)
+        self.index = pd.RangeIndex(len(native))
 
     def __len__(self) -> int:
         return len(self.index)

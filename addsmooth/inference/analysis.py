@@ -207,10 +207,8 @@ class Analysis:
 
     @cached_property
     def random_parts(self) -> list[tuple[RandomTerm, Groups, Finding]]:
-        terms, selection = (
-            [t for t in self.design.terms if isinstance(t, RandomTerm)],
-            self.fit.selection,
-        )
+        terms = [t for t in self.design.terms if isinstance(t, RandomTerm)]
+        selection = self.fit.selection
         if not (terms and selection):
             return []
         blocks = selection.columns.blocks
@@ -322,12 +320,8 @@ class Analysis:
     @property
     def _observed(self) -> Sample:
         """The rows under Newton's weights, which statsmodels' robust errors use."""
-        family, y, sample = self.fit.family, self.response.y, self.fit.problem.sample
-        predictors = self._predictors
-        step = 1e-6 * np.maximum(np.abs(predictors[0]), np.abs(predictors[0]).mean()) + 1e-300
-        move = np.eye(len(predictors), 1) * step
-        above, below = (family.derivatives(y, predictors + sign * move)[0][0] for sign in (1, -1))
-        return replace(sample, weights=self.response.weights * (below - above) / (2 * step))
+        curvature = self.fit.family.curvature(self.response.y, self._predictors)
+        return replace(self.fit.problem.sample, weights=self.response.weights * curvature)
 
     @cached_property
     def all_rows_hypotheses(self) -> Hypotheses:

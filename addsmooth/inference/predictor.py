@@ -94,10 +94,8 @@ class Predictions:
             new, offset, random=random, sides=observed or which not in ("mean", "linear")
         )
         if which in rows.sides:
-            rows, which = (
-                replace(rows, points=rows.sides[which], offset=np.array(-analysis.fit.shift)),
-                "linear",
-            )
+            rows = replace(rows, points=rows.sides[which], offset=np.array(-analysis.fit.shift))
+            which = "linear"
         values, noise = self._predictor(rows), None
         if observed or which == "sd":
             weights = self._weights(new, weights, rows)
@@ -113,11 +111,9 @@ class Predictions:
         )
 
     def terms(self, new: Any, offset: Any) -> pd.DataFrame:
-        rows, effects, terms = (
-            self.rows(new, offset),
-            self.analysis.effects,
-            self.analysis.design.terms,
-        )
+        rows = self.rows(new, offset)
+        effects = self.analysis.effects
+        terms = self.analysis.design.terms
         level = self.analysis.fit.shift + sum(
             effects.estimate(effects.mean_row(t))[0] for t in terms if not t.random
         )
@@ -151,10 +147,8 @@ class Predictions:
         )
 
     def _own_rows(self, offset: Any, random: bool) -> NewRows:
-        analysis, own = (
-            self.analysis.needing_rows("A prediction without new rows"),
-            self.observations,
-        )
+        analysis = self.analysis.needing_rows("A prediction without new rows")
+        own = self.observations
         shift, design = own.response.offset, own.design
         if offset is not None:
             shift = (

@@ -62,10 +62,8 @@ class CovarianceChoice:
             return cls(name, codes)
         if name != "HAC":
             return cls(name)
-        n, named = (
-            rows.design.rows,
-            [rows.design.columns[c].rename(c) for c in rows.request.series_columns],
-        )
+        n = rows.design.rows
+        named = [rows.design.columns[c].rename(c) for c in rows.request.series_columns]
         if time is None and named:
             time, groups = named[0], named[1] if groups is None and named[1:] else groups
         elif time is None:

@@ -125,11 +125,9 @@ class OfSmoother(Uncertainty):
 
     def covariance(self, functionals: Array) -> Array:
         """Σ l_i l_i' σ_i², exactly. Large problems go through a basis of the rows, in batches."""
-        smoother, noise, (n, q) = (
-            self.fit.smoother,
-            self.noise,
-            (self.noise.shape[0], functionals.shape[1]),
-        )
+        smoother = self.fit.smoother
+        noise = self.noise
+        (n, q) = (self.noise.shape[0], functionals.shape[1])
         batch = max(30_000_000 // n, 8)
         if q <= batch:
             scores = noise.T @ smoother.solve_transposed(functionals)

@@ -166,6 +166,13 @@ class Likelihood:
             score, information = score / slope, information / slope**2
         return score[None], information[None, None]
 
+    def curvature(self, y: Array, predictors: Array) -> Array:
+        """Return each row's observed information in the first predictor, by differences."""
+        step = 1e-6 * np.maximum(np.abs(predictors[0]), np.abs(predictors[0]).mean()) + 1e-300
+        move = np.eye(len(predictors), 1) * step
+        above, below = (self.derivatives(y, predictors + sign * move)[0][0] for sign in (1, -1))
+        return np.asarray((below - above) / (2 * step))
+
     def scoring(self, y: Array, mean: Array) -> tuple[Array, Array]:
         """Return the score and the information in the mean itself."""
         information = 1 / self.variance(mean)

@@ -21,11 +21,14 @@ from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.robust import CovarianceChoice
 from addsmooth.inference.statistics import Fitted, Statistics, sums_of
 from addsmooth.inference.uncertainty import OfCoefficients
+from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.partitions.passes import Encoder, Partitions, over
 from addsmooth.partitions.survey import Survey
 from addsmooth.pipeline import announced, base_problem
 from addsmooth.projection.covariance import Covariance
-from addsmooth.projection.points import Array, grouping
+from addsmooth.projection.moments import Moments
+from addsmooth.projection.points import Array, Sample, grouping
+from addsmooth.projection.project import project
 from addsmooth.search.clusters import CLUSTER
 from addsmooth.search.rows import Batch, Predictor
 from addsmooth.search.working import Working
@@ -129,6 +132,11 @@ def _totalled(analysis: Analysis, rows: Partitions) -> Analysis:
     )
     labels = [term.label for term in analysis.design.terms if not term.random]
     inverse = fit.posterior.inverse
+    if choice.name != "nonrobust" and fit.problem.parametric and fit.family.link:
+        (observed,) = rows.total(
+            partial(_observed_moments, fit.outcome.state.predictor, fit.family)
+        )
+        inverse = Covariance.of(project(fit.posterior.columns, observed))
     unclustered = replace(choice, clusters=None)
     last = partial(_last_sums, fitted, working, inverse, labels, unclustered, choice.cluster_count)
     sums, means, *robust = rows.total(last)
@@ -158,6 +166,12 @@ def _fitted(working: Working, predictor: Predictor, batch: Batch) -> Fitted:
     predictors, residuals = batch.predict(predictor), working.residuals(batch, predictor)[0]
     own = batch.y, batch.weights, batch.offset, batch.offset_added(predictors)
     return Fitted(*own, residuals, working(batch).sample())
+
+
+def _observed_moments(predictor: Predictor, family: Likelihood, batch: Batch) -> list[Moments]:
+    """Sum the moments under Newton's weights, which statsmodels' robust errors use."""
+    curvature = family.curvature(batch.y, batch.offset_added(batch.predict(predictor)))
+    return [Moments.of(predictor.blocks, Sample(batch.points, batch.weights * curvature))]
 
 
 def _composed(

@@ -15,13 +15,7 @@ from addsmooth.projection.moments import Moments
 from addsmooth.projection.points import Points, Sample
 from addsmooth.projection.profile import profile
 from addsmooth.projection.project import project
-from addsmooth.projection.seminorms import (
-    Additive,
-    Distance,
-    Full,
-    Nonadditivity,
-    Seminorm,
-)
+from addsmooth.projection.seminorms import Additive, Distance, Full, Nonadditivity, Seminorm
 from addsmooth.projection.smoother import Smoother
 
 __all__ = [

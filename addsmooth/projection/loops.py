@@ -75,10 +75,8 @@ def band_gram(starts: Array, values: Array, w: Array, first: int, out: Array) ->
         for a in range(b + 1):
             share = 0.5 if a == b else 1.0
             for i in range(len(w)):
-                at, weight = (
-                    np.uint64(starts[a, i]) * stride + np.uint64(starts[b, i]),
-                    share * w[i],
-                )
+                at = np.uint64(starts[a, i]) * stride + np.uint64(starts[b, i])
+                weight = share * w[i]
                 r0, r1 = weight * values[b, i, 0], weight * values[b, i, 1]
                 r2, r3 = weight * values[b, i, 2], weight * values[b, i, 3]
                 r4, r5 = weight * values[b, i, 4], weight * values[b, i, 5]

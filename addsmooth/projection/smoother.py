@@ -8,14 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from addsmooth.projection.points import (
-    Array,
-    Matrix,
-    Points,
-    Sample,
-    as_columns,
-    stacked,
-)
+from addsmooth.projection.points import Array, Matrix, Points, Sample, as_columns, stacked
 
 Stencil = list[tuple[Array, Points]]  # a slope is Σ factors · (the fit at points)
 

@@ -64,10 +64,8 @@ def pilot_blocks(problem: Problem) -> dict[Curve, tuple[Block, float]]:
         for c, axis in zip(curves, axes, strict=True)
     ]
     columns = columns_of(problem, blocks)
-    moments, sizes = (
-        Moments.of(columns.blocks, problem.sample, problem.y),
-        [b.size for b, _ in blocks],
-    )
+    moments = Moments.of(columns.blocks, problem.sample, problem.y)
+    sizes = [b.size for b, _ in blocks]
 
     @cache
     def score(steps: tuple[int, ...]) -> float:

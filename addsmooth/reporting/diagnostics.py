@@ -17,11 +17,9 @@ from addsmooth.reporting.drawing import GREY, INK, drawn_rows, label, panels
 
 def plot_diagnostics(analysis: Analysis, frame: pd.DataFrame) -> Figure:
     fitted, residuals, leverage = frame.to_numpy().T
-    family, series, groups = (
-        analysis.fit.family,
-        series_of_rows(analysis),
-        structure.random_effects(analysis),
-    )
+    family = analysis.fit.family
+    series = series_of_rows(analysis)
+    groups = structure.random_effects(analysis)
     extreme = [np.argsort(-np.abs(values))[:20] for values in (residuals, leverage)]
     rows = np.union1d(drawn_rows(analysis.design), extreme)
     name = (
@@ -51,11 +49,9 @@ def plot_diagnostics(analysis: Analysis, frame: pd.DataFrame) -> Figure:
     label(influence, "Leverage", name, "Influential rows?")
 
     if series:
-        ax, found, chance = (
-            more.pop(0),
-            autocorrelations(residuals, series),
-            1.96 / np.sqrt(len(frame)),
-        )
+        ax = more.pop(0)
+        found = autocorrelations(residuals, series)
+        chance = 1.96 / np.sqrt(len(frame))
         ax.axhspan(-chance, chance, color=INK, alpha=0.15, linewidth=0)
         ax.vlines(found.index, 0, found, color=INK)
         ax.axhline(0, color=GREY, linewidth=0.6)

@@ -120,10 +120,8 @@ def _draw(
 ) -> None:
     """The colours span the values near the data. What is far from them is covered."""
     design, near = plane.analysis.design, plane.remoteness <= 1
-    values, data = (
-        column.to_numpy().reshape(near.shape),
-        [design.values(effect.name) for effect in plane.effects],
-    )
+    values = column.to_numpy().reshape(near.shape)
+    data = [design.values(effect.name) for effect in plane.effects]
     lines = plane.mesh[0][0], plane.mesh[1][:, 0]
     x, y = (
         drawable(table.in_kind_of(example, line)) for example, line in zip(data, lines, strict=True)

@@ -176,10 +176,8 @@ def _draw_table(ax: Axes, frame: pd.DataFrame, band: bool, discrete: bool) -> No
     for k, (_, part, colour) in enumerate(parts):
         value, lower, upper = _columns(part)
         if discrete:
-            x, reach = (
-                np.arange(len(part)) + 0.5 * ((k + 0.5) / len(parts) - 0.5),
-                [value - lower, upper - value],
-            )
+            x = np.arange(len(part)) + 0.5 * ((k + 0.5) / len(parts) - 0.5)
+            reach = [value - lower, upper - value]
             handles.append(
                 ax.errorbar(x, value, reach if band else None, fmt="o", color=colour, capsize=3)
             )
@@ -207,10 +205,8 @@ def _draw_rows(
     ax: Axes, analysis: Analysis, effect: Effect, frame: pd.DataFrame, residuals: bool
 ) -> None:
     design, rows = analysis.design, drawn_rows(analysis.design)
-    x, alpha = (
-        drawable(design.values(frame.columns[0]).iloc[rows]),
-        float(np.clip(8 / np.sqrt(len(rows)), 0.15, 0.5)),
-    )
+    x = drawable(design.values(frame.columns[0]).iloc[rows])
+    alpha = float(np.clip(8 / np.sqrt(len(rows)), 0.15, 0.5))
     ax.vlines(
         x, 0, 0.025, transform=ax.get_xaxis_transform(), color=GREY, alpha=alpha, linewidth=0.7
     )
@@ -253,10 +249,8 @@ def _share_limits(axes: Sequence[Axes], tables: Sequence[pd.DataFrame], band: bo
         if band
         else values.max()
     )
-    low, high = (
-        min([low, *(y.min() for y in points if len(y))]),
-        max([high, *(y.max() for y in points if len(y))]),
-    )
+    low = min([low, *(y.min() for y in points if len(y))])
+    high = max([high, *(y.max() for y in points if len(y))])
     for other in axes[1:]:
         other.sharey(axes[0])
     if high - low > 1e-9 * abs(high):

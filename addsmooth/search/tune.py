@@ -39,10 +39,8 @@ def tune(state: State, tolerance: float = ROUGHLY) -> State:
     )
     floor, dependent = max(squares / moments.rows, 1e-250), _dependent(state.system)
     for _ in range(RECALLS):
-        weak, product_price = (
-            negligible(theta, NEGLIGIBLE / MARGIN),
-            PRODUCT_PRICE * state.noise_share,
-        )
+        weak = negligible(theta, NEGLIGIBLE / MARGIN)
+        product_price = PRODUCT_PRICE * state.noise_share
         reml = Reml(layout, moments, dependent | weak, working.known_scale, floor, product_price)
         trial = reml.minimise(theta, tolerance)
         theta = trial.theta

@@ -297,10 +297,8 @@ def _lattices(problem: Problem, term: Term, saved: Tuning) -> tuple[GatedLattice
         )
     grams, penalties, group, column = Moments.of(Blocks((), lattices), problem.sample).own, [], 0, 0
     for tiling, (*_, shrink) in zip(tilings, saved["layouts"], strict=True):
-        rows, own = (
-            slice(group, group := group + tiling.count),
-            slice(column, column := column + tiling.order),
-        )
+        rows = slice(group, group := group + tiling.count)
+        own = slice(column, column := column + tiling.order)
         gram = grams[rows, own, own]
         pull = SHRINK * SHRINK_STEP**shrink * max(gram[:, 0, 0].sum() / w.sum(), 1e-3)
         penalties.append(np.tile(FOREIGN * np.eye(lattices.order), (tiling.count, 1, 1)))

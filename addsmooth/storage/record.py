@@ -223,8 +223,7 @@ def _known(analysis: Analysis) -> Record:
 
 def _told(analysis: Analysis, known: Record) -> Analysis:
     analysis.knowing(
-        **{name: known["analysis"][name] for name in _KNOWN},
-        cluster_count=known["clusters"],
+        **{name: known["analysis"][name] for name in _KNOWN}, cluster_count=known["clusters"]
     )
     vars(analysis.statistics).update(
         {name: known["statistics"][name] for name in ("sums", "null_deviance")}

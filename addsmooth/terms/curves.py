@@ -143,11 +143,9 @@ class Curve:
         """More nodes if the curve uses its own up; a fresh start if it misses waves in the
         residuals."""
         assert isinstance(part.prior, Spectrum)
-        room, edf, have = (
-            _room(progress.training),
-            progress.edf[part.name],
-            len(part.prior.frequencies),
-        )
+        room = _room(progress.training)
+        edf = progress.edf[part.name]
+        have = len(part.prior.frequencies)
         tried = np.exp(part.prior.reaches[0].start)  # REML has set out from this frequency before
         start: tuple[float, ...] = ()
         if waves := _missed_waves(sums, int(max(1.5 * edf, tried + 1, 6)), room, progress):
@@ -234,10 +232,8 @@ def _missed_waves(sums: Array, low: int, room: int, progress: Progress) -> tuple
     waves.
     """
     totals, mass, squares = sums
-    own, occupied = (
-        totals / np.sqrt(np.maximum(squares, progress.noise * mass) + 1e-300),
-        np.count_nonzero(mass),
-    )
+    own = totals / np.sqrt(np.maximum(squares, progress.noise * mass) + 1e-300)
+    occupied = np.count_nonzero(mass)
     power = np.square(fft.dct(own, norm="ortho")) * len(own) / max(occupied, 1)
     found, top = None, min(room, int(occupied))
     while low < 0.75 * top:

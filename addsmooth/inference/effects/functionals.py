@@ -157,10 +157,8 @@ class Effects:
                         Component(term.label, j, BlendedLines.on(problem.axis(term, j), cells), by)
                     )
             columns = Columns.of(bases, problem.sample)
-            basis, target = (
-                columns.blocks.matrix(problem.sample.points)[:, columns.kept],
-                rest(problem.x(term)),
-            )
+            basis = columns.blocks.matrix(problem.sample.points)[:, columns.kept]
+            target = rest(problem.x(term))
             weights, floor = problem.sample.weights, 0.02 * target.std() + 1e-300
             for _ in range(25):
                 normal = basis.T @ (weights[:, None] * basis) + 0.1 * columns.penalty_matrix()

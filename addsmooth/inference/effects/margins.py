@@ -145,10 +145,8 @@ class _Margins:
     def _slope(self, name: str) -> Estimates:
         fit = self.analysis.fit
         parts = slopes.stencil(fit, self.analysis.design, self.rows, name)
-        slope, (first, second) = (
-            slopes.slope(fit, parts, len(self.shares)),
-            fit.family.mean_slopes(self._predictor(self.rows.points)),
-        )
+        slope = slopes.slope(fit, parts, len(self.shares))
+        (first, second) = fit.family.mean_slopes(self._predictor(self.rows.points))
         gradient = sum(
             (self._gradient(first * factor, at) for factor, at in parts),
             np.zeros((fit.smoother.size, 1)),

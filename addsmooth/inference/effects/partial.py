@@ -344,10 +344,8 @@ class PartialEffects:
             critical = simultaneous_value(whole, query.alpha, self.df) + self.uncertainty.band_bias(
                 found.rows, se
             )
-        ends, family = (
-            found.values[:, None] + np.outer(critical * se, [-1, 1]),
-            self.effects.fit.family,
-        )
+        ends = found.values[:, None] + np.outer(critical * se, [-1, 1])
+        family = self.effects.fit.family
         if query.of_levels and family.link is not None:
             predictor = family.predictor(family.inside(found.values))
             ends = family.interval(

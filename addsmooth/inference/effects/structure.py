@@ -41,10 +41,8 @@ def interactions(analysis: Analysis) -> pd.DataFrame:
                 covariates = tuple(range(len(term.covariates)))
             elif _gain(analysis, parts) < EVIDENT:
                 continue
-            coefficients, columns = (
-                np.zeros_like(fit.coefficients),
-                np.concatenate([f.columns for f in parts]),
-            )
+            coefficients = np.zeros_like(fit.coefficients)
+            columns = np.concatenate([f.columns for f in parts])
             coefficients[columns] = fit.coefficients[columns]
             values = fit.smoother.read(coefficients, problem.sample.points.only(term.label))
             rest = _residuals(_with_constant(_curves(problem, term, covariates)), values)
@@ -72,10 +70,8 @@ def concurvity(analysis: Analysis) -> pd.DataFrame:
 
     `observed` is that of the fitted term, and `worst` the largest of any function it might be.
     """
-    fit, problem = (
-        analysis.fit,
-        analysis.fit.problem.unweighted.thinned(analysis.options.budget.share_rows),
-    )
+    fit = analysis.fit
+    problem = analysis.fit.problem.unweighted.thinned(analysis.options.budget.share_rows)
     terms = [term for term in problem.terms if term.label != INTERCEPT and not term.random]
     points, found = problem.sample.points, {}
     spaces = {term: _space(problem, term) for term in terms if not term.coded}
@@ -134,10 +130,8 @@ def _gain(analysis: Analysis, parts: list[Finding]) -> float:
     solution = analysis.fit.posterior.solution
     own = np.flatnonzero(np.isin(solution.kept, np.concatenate([f.columns for f in parts])))
     root = np.sqrt(solution.penalty.diagonal()[own])
-    posterior, beta = (
-        solution.inverse[np.ix_(own, own)] * np.outer(root, root),
-        analysis.fit.coefficients[solution.kept[own], 0] * root,
-    )
+    posterior = solution.inverse[np.ix_(own, own)] * np.outer(root, root)
+    beta = analysis.fit.coefficients[solution.kept[own], 0] * root
     return float(
         beta @ np.linalg.solve(posterior, beta) / max(analysis.variance, 1e-300)
         + np.linalg.slogdet(posterior)[1]

@@ -121,10 +121,8 @@ class Spectra(Penalty):
         hat = solution.inverse_among(columns) * np.outer(-root, root)
         hat[np.diag_indices(len(hat))] += 1
         scaled = root * solution.coefficients[columns]
-        prices, pulls = (
-            self.priced[used] * scales.product_price * np.exp(bounded),
-            scaled[:, None] * jacobian,
-        )
+        prices = self.priced[used] * scales.product_price * np.exp(bounded)
+        pulls = scaled[:, None] * jacobian
         return Derivatives(
             (hat.diagonal() - scaled**2 / noise + prices) @ jacobian,
             jacobian.T @ (np.square(hat) @ jacobian + 2 * prices[:, None] * jacobian),
