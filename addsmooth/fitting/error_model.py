@@ -37,7 +37,11 @@ class Errors:
         request, design, family = rows.request, rows.design, rows.request.family
         automatic = family.least_squares and any(term.selects_smoothness for term in design.terms)
         named = [design.columns[name].rename(name) for name in request.series_columns]
-        seeks_series = automatic and request.serial == "auto" and clusters is None
+        # Given windows share each row among them, so that no row can be whitened by another.
+        tiled = [term.label for term in design.terms if np.isfinite(term.window or ()).any()]
+        if named and tiled:
+            raise SmoothError(f"serial= needs the windows of {tiled[0]} selected. Remove window=.")
+        seeks_series = automatic and request.serial == "auto" and clusters is None and not tiled
         settings = Settings(
             [rows.side_terms(name) for name in family.predictors[1:]],
             rows.side_terms(NOISE)[1:] if NOISE in rows.sides else None,

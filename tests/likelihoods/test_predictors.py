@@ -47,6 +47,7 @@ def test_linear_predictors_give_the_maximum_likelihood():
     found = result.predict({"x": [0, 0], "z": [0.1, 0.9]}, which="log_scale")
     assert_allclose(found, best.x[2] + best.x[3] * np.array([0.1, 0.9]), atol=1e-4)
     assert result.llf == pytest.approx(-best.fun, abs=1e-4)
+    assert f"{-best.fun:.2f}" in str(result.summary())
     assert result.aic == pytest.approx(2 * best.fun + 8, abs=1e-3)
 
 

@@ -99,3 +99,12 @@ def test_a_file_without_rows_gives_away_no_lone_row(tmp_path):
 def test_a_useless_column_is_named(data, formula, options, message):
     with pytest.raises(asm.SmoothError, match=message):
         asm.smooth(formula, data.assign(zero=0.0), **options).fit()
+
+
+def test_given_windows_refuse_serial_errors_and_do_not_look_for_them():
+    data = surface(500).assign(t=np.arange(500.0))
+    data["y"] += np.random.default_rng(0).normal(size=50).repeat(10)
+    formula = "y ~ s(t) + ladd(x1, x2, window=0.5)"
+    assert asm.smooth(formula, data).fit().rho == 0
+    with pytest.raises(asm.SmoothError, match="Remove window="):
+        asm.smooth(formula, data, serial="t").fit()

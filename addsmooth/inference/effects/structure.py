@@ -104,7 +104,7 @@ def variance_components(analysis: Analysis) -> pd.DataFrame:
                 "groups": basis.count
             }
     family = analysis.fit.family
-    if family.of_mean and family.link is None:
+    if family.of_mean and family.link is None and not family.predictors[1:]:
         rows["Residual"] = {"sd": float(np.sqrt(analysis.scale * family.variance(np.ones(1))[0]))}
     frame = pd.DataFrame.from_dict(rows, orient="index", columns=["sd", "correlation", "groups"])
     return frame.astype(float).astype({"groups": "Int64"})
