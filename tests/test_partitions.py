@@ -49,8 +49,7 @@ def assert_agree(found, expected, new, within=0.25):
     )
     assert np.median(ours.se_mean / theirs.se_mean) == pytest.approx(1, abs=0.06)
     assert ((found.params - expected.params).abs() <= within * expected.bse + 1e-9).all()
-    assert found.rsquared == pytest.approx(expected.rsquared, rel=2e-3)
-    assert found.scale == pytest.approx(expected.scale, rel=np.sqrt(2 / found.nobs))  # its error
+    assert_allclose([found.scale, found.rsquared], [expected.scale, expected.rsquared], rtol=2e-3)
     assert found.aic == pytest.approx(expected.aic, abs=8)
 
 

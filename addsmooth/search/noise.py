@@ -57,16 +57,20 @@ def fit_noise(state: State, sample: Array, parts: Sequence[Part], given: bool) -
         noise = tune(noise.relinearised(state.rows.mapped(sizes)), TOLERANCE)
         noise, batch = replace(noise, predictor=noise.solved), noise.rows.local
     log_sd, floor = batch.predict(noise.predictor)[0], GIVEN_FLOOR if given else FLOOR
-    variances = np.exp(2 * log_sd)
+    unit = noise.rows.total(partial(_variances, noise.predictor))[0] / noise.rows.count
     return NoiseModel(
         noise.predictor,
         Covariance.of(noise.solution, noise.trial.noise),
         (log_sd.min(), log_sd.max()),
         floor,
         float(noise.solution.shares.sum()) - 1,
-        float(variances.mean()),
-        float(np.mean(1 / np.hypot(1, floor * variances.mean() / variances))),
+        unit,
+        float(np.mean(1 / np.hypot(1, floor * unit / np.exp(2 * log_sd)))),
     )
+
+
+def _variances(log_sd: Predictor, batch: Batch) -> list[float]:
+    return [float(np.exp(2 * batch.predict(log_sd)[0]).sum())]
 
 
 def _sizes(
