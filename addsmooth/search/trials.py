@@ -22,7 +22,7 @@ from addsmooth.terms.parts import Proposal
 SIZES = np.exp(np.arange(-1, 22.0, 0.5))[:, None]  # variances tried, in units of their own noise
 LOCAL_PER_ROUND = 3  # windows: each changes the residuals that the next is placed by,
 CLEAR = 2.0  # unless it gains so many times its price, and so would be found in any case
-LOUDEST = 3.0  # residuals that are louder than so many times the noise may be a window's misfit
+MISFIT = 3.0  # a window's own misfit may make loud residuals up to so many times louder
 ROBUST_SCORE = 3.0  # a window's squared score must pass this under its rows' own noise,
 WILD_ROWS, WILD = 4, 2.0  # and it must pay with so many rows drawn to within so many sds of it
 
@@ -95,7 +95,8 @@ class Trials:
         (influence,) = state.rows.total(work)
         tamed = np.maximum(np.abs(scores) - left * influence.excess.sum(axis=1), 0)
         spread, rows, rest = influence.sums
-        noise = np.clip(rest / np.maximum(rows, 1), state.noise, LOUDEST * state.noise)
+        nearby = rest / np.maximum(rows, 1)
+        noise = np.maximum(np.clip(nearby, state.noise, MISFIT * state.noise), nearby / MISFIT)
         tamed = np.maximum(tamed**2 / squares / noise, 1)
         pays = tamed - 1 - np.log(tamed) > [self.proposals[k].price for k in local]
         sound = pays & (scores**2 > ROBUST_SCORE * left * spread)
