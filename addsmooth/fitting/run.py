@@ -19,7 +19,6 @@ from addsmooth.published.problem import Estimator, Problem, Tuning
 from addsmooth.published.quantiles import local_step
 from addsmooth.search.finish import fit_parts, search
 from addsmooth.search.rows import Rows
-from addsmooth.search.selection import other_predictors
 from addsmooth.search.stages import Settings
 from addsmooth.search.state import State
 from addsmooth.terms.parts import Part
@@ -69,7 +68,7 @@ def _default(
     for own, shift in zip(settings.others, shifts[1:], strict=True):
         coefficients[state.layout.spans[own[0].label]] += shift  # the first term is the intercept
     solution = None if state.rows.slack else project(selection.columns, state.system.moments)
-    shares = state.solution.shares * np.r_[~other_predictors(state)[0], True]
+    shares = state.solution.shares * np.r_[~state.layout.of_others, True]
     fit = Fit(
         estimator,
         replace(base, sample=sample, y=y, origin=base, memo={}),

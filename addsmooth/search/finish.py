@@ -19,7 +19,7 @@ from addsmooth.search.rows import Batch, Rows
 from addsmooth.search.selection import (
     Selection,
     findings_of,
-    other_predictors,
+    others_error,
     smoothness_error,
     variance_error,
 )
@@ -54,8 +54,8 @@ def search(
     """Select and fit the default model."""
     own = Search(terms, rows, likelihood, settings)
     state = converged(own.run())
-    others, of_others = other_predictors(state)
-    roots = np.hstack([smoothness_error(state), variance_error(state), of_others])
+    others = state.layout.of_others
+    roots = np.hstack([smoothness_error(state), variance_error(state), others_error(state)])
     excess, clustered = np.zeros(len(others)), clusters.CLUSTER in state.layout.parts
     if clustered:
         state, excess = clusters.released(state)

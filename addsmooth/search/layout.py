@@ -114,6 +114,12 @@ class Layout:
         """Which of the dense columns belong to curves, products and windows that REML tunes."""
         return self.marked([penalty.smooth_columns for penalty in self.penalties])
 
+    @cached_property
+    def of_others(self) -> Array:
+        """Which of the dense columns belong to any predictor but the first."""
+        parts = self.parts.values()
+        return self.marked([self.spans[p.name] for p in parts if self.predictor_of(p.basis.term)])
+
     def marked(self, columns: Sequence[Array | slice]) -> Array:
         """Turn some sets of dense columns into one mask."""
         mask = np.zeros(self.blocks.dense_size, bool)

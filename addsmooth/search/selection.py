@@ -84,19 +84,13 @@ def variance_error(state: State) -> Array:
     return _root(slopes, (hessian + hessian.T) / 4, VAGUEST)
 
 
-def other_predictors(state: State) -> tuple[Array, Array]:
-    """Mark the columns of all predictors but the first, and return a root of what estimating them
-    adds to the covariance: their own, and the first predictor's beyond that given them."""
-    layout = state.layout
-    spans = [
-        layout.spans[name] for name, p in layout.parts.items() if layout.predictor_of(p.basis.term)
-    ]
-    others = layout.marked(spans)
-    if not spans:
-        return others, np.zeros((len(others), 0))
+def others_error(state: State) -> Array:
+    """Return the same for any further predictors: their own, and what they add to the first's."""
+    if not (others := state.layout.of_others).any():
+        return np.zeros((len(others), 0))
     inverse = Covariance.of(state.solution).dense
     own = others & (state.solution.columns.penalty < np.inf)
-    return others, np.linalg.solve(np.linalg.cholesky(inverse[np.ix_(own, own)]), inverse[own]).T
+    return np.linalg.solve(np.linalg.cholesky(inverse[np.ix_(own, own)]), inverse[own]).T
 
 
 def _root(slopes: Array, information: Array, largest: float) -> Array:
