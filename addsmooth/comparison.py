@@ -1,6 +1,6 @@
 """Several fits side by side, and the test of one against a larger one."""
 
-from __future__ import annotations
+from operator import attrgetter
 
 import numpy as np
 import pandas as pd
@@ -11,18 +11,7 @@ from addsmooth.inference.tests.bootstrap import TestResult
 from addsmooth.results import SmoothResults
 from addsmooth.runtime import single_threaded_blas
 
-STATISTICS = (
-    "nobs",
-    "edf",
-    "rsquared",
-    "rsquared_adj",
-    "deviance",
-    "llf",
-    "aic",
-    "aicc",
-    "bic",
-    "gcv",
-)
+STATISTICS = ("rsquared", "rsquared_adj", "deviance", "llf", "aic", "aicc", "bic", "gcv")
 
 
 def compare(*results: SmoothResults, **named: SmoothResults) -> pd.DataFrame:
@@ -40,12 +29,9 @@ def compare(*results: SmoothResults, **named: SmoothResults) -> pd.DataFrame:
     _check_results("compare", fits)
     if not all(_same_response(fits[0], other) for other in fits):
         warn("These fits differ in their rows or response, so their criteria are not comparable.")
-    rows = [
-        [getattr(fit, "hat_matrix_trace" if name == "edf" else name) for name in STATISTICS]
-        for fit in fits
-    ]
+    rows = [[fit.nobs, fit.hat_matrix_trace, *attrgetter(*STATISTICS)(fit)] for fit in fits]
     labels = pd.Index([*map(_label, results), *named], name="model")
-    return pd.DataFrame(rows, labels, list(STATISTICS))
+    return pd.DataFrame(rows, labels, ["nobs", "edf", *STATISTICS])
 
 
 @single_threaded_blas
@@ -55,9 +41,7 @@ def anova(smaller: SmoothResults, larger: SmoothResults, *, seed: int | None = 0
     The covariance type is the larger model's. Two plain linear models get the F test.
     """
     _check_results("anova", [smaller, larger])
-    small, large = smaller.model.observations, larger.model.observations
-    for fit in (smaller, larger):
-        fit.analysis.needing_rows("anova")
+    small, large = (fit.analysis.with_rows.observations for fit in (smaller, larger))
     if not _same_response(smaller, larger):
         raise SmoothError(
             f"anova needs the same response and rows, but the fits have {smaller.nobs} and "
@@ -82,16 +66,9 @@ def anova(smaller: SmoothResults, larger: SmoothResults, *, seed: int | None = 0
         if rank < 1:
             raise SmoothError("The second model must have more coefficients than the first.")
         statistic = max(smaller.deviance - larger.deviance, 0) / rank / max(larger.scale, 1e-300)
-        return TestResult(
-            null, statistic, float(special.fdtrc(rank, larger.df_resid, statistic)), "F"
-        )
-    copies = larger.analysis.copies
-    points = (
-        small.design.points
-        if copies is None
-        else small.design.points.take(np.unique(copies, return_index=True)[1])
-    )
-    return larger.analysis.hypotheses(seed).nested(small.design.terms, points, null)
+        pvalue = float(special.fdtrc(rank, larger.df_resid, statistic))
+        return TestResult(null, statistic, pvalue, "F")
+    return larger.analysis.hypotheses(seed).nested(small.design.terms, small.design.points, null)
 
 
 def _check_results(call: str, fits: list[SmoothResults]) -> None:

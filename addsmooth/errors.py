@@ -4,6 +4,7 @@ import difflib
 import inspect
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 
 class SmoothError(ValueError):
@@ -27,7 +28,7 @@ class DispersionWarning(SmoothWarning):
 
 
 class CopiesWarning(SmoothWarning):
-    """Some rows are copies of others, and were counted once."""
+    """Some rows are copies of others, and count as one cluster with them."""
 
 
 class ConvergenceWarning(SmoothWarning):
@@ -46,12 +47,8 @@ def unknown(what: str, name: object, known: Iterable[object]) -> SmoothError:
     names = {str(item).lower(): str(item) for item in known}
     # A name with more or less in it, as quasipoisson has, is another thing and no misspelling.
     alike = [key for key in names if len(key) > 2 and abs(len(key) - len(str(name))) <= 2]
-    near = [
-        names[match]
-        for match in difflib.get_close_matches(
-            str(name).lower(), *((alike, 3, 0.8) if what in _MODELS else (names,))
-        )
-    ]
+    among: Any = (alike, 3, 0.8) if what in _MODELS else (names,)
+    near = [names[match] for match in difflib.get_close_matches(str(name).lower(), *among)]
     listed = ", ".join(map(repr, near or list(names.values())[:20]))
     hint = f"Did you mean {listed}?" if near else f"Choose from: {listed or '(none)'}."
     return SmoothError(f"Unknown {what} {name!r}. {hint}")

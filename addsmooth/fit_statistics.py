@@ -1,7 +1,5 @@
 """The statistics of a fit, under statsmodels' names: coefficients, sums of squares and criteria."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,7 +32,7 @@ class FitStatistics:
 
     @property
     def nobs(self) -> int:
-        return self.analysis.rows if self.analysis.copies is None else len(self.analysis.copies)
+        return self.analysis.rows
 
     @property
     def converged(self) -> bool:
@@ -65,12 +63,8 @@ class FitStatistics:
     @property
     @single_threaded_blas
     def hat_matrix_diag(self) -> Array:
-        """Copies of a row share its leverage."""
-        copies = self.analysis.copies
-        leverage = self._by_row(
-            "hat_matrix_diag", lambda: self.analysis.fit.smoother.leverage
-        ).to_numpy(copy=True)
-        return leverage if copies is None else leverage / np.bincount(copies)[copies]
+        smoother = self.analysis.fit.smoother
+        return self._by_row("hat_matrix_diag", lambda: smoother.leverage).to_numpy(copy=True)
 
     @property
     def hat_matrix_trace(self) -> float:
@@ -88,11 +82,10 @@ class FitStatistics:
 
     @property
     def df_model(self) -> float:
-        """Like statsmodels' GLM, a family's counts a constant even where there is none."""
+        """The df less one for the constant, which a GLM's always counts, as in statsmodels."""
         family = self.analysis.fit.family
-        return self.hat_matrix_trace - (
-            self._has_constant or (family.of_mean and not family.least_squares)
-        )
+        linked = family.of_mean and not family.least_squares
+        return self.hat_matrix_trace - (self.analysis.has_constant or linked)
 
     @property
     def df_resid(self) -> float:
@@ -121,7 +114,7 @@ class FitStatistics:
 
     @property
     def random_effects(self) -> dict[str, pd.DataFrame]:
-        """For each re() term, its groups' intercepts and slopes."""
+        """A table of the groups' intercepts and slopes, for each re() term."""
         return structure.random_effects(self.analysis)
 
     @property
@@ -139,13 +132,12 @@ class FitStatistics:
 
     @property
     def rsquared_adj(self) -> float:
-        return (
-            1 - (1 - self.rsquared) * (self.analysis.rows - self._has_constant) / self.analysis.room
-        )
+        total_df = self.nobs - self.analysis.has_constant
+        return 1 - (1 - self.rsquared) * total_df / self.analysis.room
 
     @property
     def llf(self) -> float:
-        """Given the random effects."""
+        """The log-likelihood, given any random effects."""
         return self.analysis.loglike
 
     @property
@@ -204,17 +196,11 @@ class FitStatistics:
         """Test hypotheses about `params`: text such as "a = b, c = 0", a matrix, or (R, q)."""
         clusters = self.analysis.cluster_count
         df = float(clusters - 1) if clusters else self.df_resid
-        return coefficients.f_test(
-            r_matrix, self.params, self.analysis.coefficients.covariance(), df
-        )
+        return coefficients.f_test(r_matrix, self.params, self.cov_params().to_numpy(), df)
 
     def wald_test_terms(self) -> Any:
         """A joint test for each linear term, such as all the levels of a factor."""
         return coefficients.test_terms(self.analysis.coefficients, self.analysis.df)
-
-    @property
-    def _has_constant(self) -> bool:
-        return self.analysis.has_constant
 
     @property
     def _parameter_count(self) -> float:
@@ -228,35 +214,33 @@ class FitStatistics:
     @cached_property
     @single_threaded_blas
     def _mean(self) -> Array:
-        return self.analysis.fit.family.mean(
-            self.analysis.fit.predictor + self.analysis.response.offset
-        )
+        fit = self.analysis.fit
+        return fit.family.mean(fit.predictor + self.analysis.response.offset)
 
     @cached_property
     @single_threaded_blas
     def _tuning(self) -> pd.DataFrame:
-        chosen = self.analysis.fit.estimator.chosen(
-            self.analysis.fit.problem, self.analysis.fit.tuning
-        )
-        order = [term.label for term in self.analysis.design.terms]
+        fit = self.analysis.fit
+        chosen = fit.estimator.chosen(fit.problem, fit.tuning)
+        order = [term.label for term in fit.problem.terms.smooth]
         keys = sorted(chosen, key=lambda key: order.index(key[0]))
         index = pd.MultiIndex.from_tuples(keys, names=["term", "covariate"])
         frame = pd.DataFrame([chosen[key] for key in keys], index, dtype=float)
         # A kernel that is far wider than the data is flat over them.
         for (label, name), row in frame.filter(regex="(^|_)h$").iterrows():
-            term = self.analysis.design.terms[order.index(label)]
+            term = fit.problem.terms.smooth[order.index(label)]
             if name in term.covariates and term.kind != "si" and not (term.h or term.local_h):
                 span = np.ptp(self.analysis.support.ranges[label][term.covariates.index(name)])
                 frame.loc[(label, name), row.index[row > WIDEST * span]] = np.inf
         return frame[sorted(frame.columns, key=lambda name: name != "h")]
 
     def _by_row(self, name: str, values: Callable[[], Array]) -> pd.Series:
-        analysis = self.analysis.needing_rows(name)
-        if analysis.table is not None:
+        analysis = self.analysis.with_rows
+        if analysis.partitions is not None:
             from addsmooth.partitions.predictions import lazy_values  # Dask is an optional extra
 
             return lazy_values(analysis, name)  # type: ignore[no-any-return]
-        return pd.Series(analysis.by_row(values()), self.model.observations.index, copy=True)
+        return pd.Series(values(), self.model.observations.index, copy=True)
 
     def _by_parameter(self, values: Array) -> pd.Series:
         return pd.Series(values, self.model.exog_names, float, copy=True)

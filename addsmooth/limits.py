@@ -23,33 +23,19 @@ _DEFAULT = "Use the default fit of lla() or s(), whose cost is linear in the row
 
 COVARIATES = Limit(50, "covariates in one term", "Move some into s() terms")
 COMPONENTS = Limit(200, "smooth curves", "Merge levels of `by`, or make some terms linear")
-LEVELS = Limit(
-    2_000,
-    "factor levels",
-    "Merge rare levels, use it as a main effect or in re(), or smooth it if it is a number",
-)
+LEVELS = Limit(2_000, "factor levels", "Merge rare levels, or use it alone, in re() or in s()")
 LINEAR_COLUMNS = Limit(4_000, "linear columns", "Merge rare levels, or drop an interaction")
 LINEAR_CELLS = Limit(250_000_000, "cells (rows x linear columns)", "Merge rare levels")
 NODES = Limit(1_000, "nodes on one axis", "Give a larger bandwidth, or let it be selected")
 WINDOWS = Limit(20_000, "windows", "Give a larger `window`, or np.inf on some axes")
 OVERLAP = Limit(729, "windows over each row", "Give `window` np.inf on all but six axes")
-WINDOW_SYSTEMS = Limit(
-    100_000_000, "cells in its windows' systems", "Give a larger `window` or `local_h`"
-)
+WINDOW_SYSTEMS = Limit(100_000_000, "cells in its windows", "Give a larger `window` or `local_h`")
 GRID_CELLS = Limit(20_000, "grid cells", "Use lla(), which has no grid, or a larger `h`")
 GRID_WORK = Limit(150_000_000, "grid cells x rows", _DEFAULT)
 TEXTBOOK_ROWS = Limit(100_000, "rows for a textbook estimator", _DEFAULT)
-BOX_BANDWIDTHS = Limit(
-    60, "bandwidths across a box", "Give a larger `local_h` or a smaller `window`"
-)
+BOX_BANDWIDTHS = Limit(60, "bandwidths across a box", "Widen `local_h`, or narrow `window`")
 BOX_ROWS = Limit(20_000, "rows for an estimator that solves a system at every row", _DEFAULT)
 GROUPS = Limit(1_000_000, "groups", "Merge groups")
-COVARIANCES = Limit(
-    6_000, "rows in one covariance matrix", "Use the standard errors, or fewer points"
-)
-CROSSED = Limit(
-    10_000, "group effects beside those of its largest factor", "Drop a grouping, or a slope"
-)
-INNER_LEVELS = Limit(
-    60, "levels in a factor inside a smooth term", "Use re(g, s(x)) for many groups"
-)
+COVARIANCES = Limit(6_000, "rows in one covariance matrix", "Use standard errors, or fewer points")
+CROSSED = Limit(10_000, "group effects beside its largest factor's", "Drop a grouping, or a slope")
+INNER_LEVELS = Limit(60, "levels in a factor inside a smooth term", "Use re(g, s(x)) for many")

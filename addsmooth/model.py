@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from addsmooth import storage
 from addsmooth.data import table
 from addsmooth.data.observations import Observations, Request, missing_counts, usable
 from addsmooth.data.scope import callers_scope
@@ -23,6 +22,8 @@ from addsmooth.projection.points import Array
 from addsmooth.results import SmoothResults
 from addsmooth.runtime import progress_bar, single_threaded_blas
 from addsmooth.search.budget import Budget
+from addsmooth.storage import archive
+from addsmooth.storage.record import Contents
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,16 +85,9 @@ class SmoothModel(Specification):
         """
         partitioned = table.is_partitioned(data)
         frame = table.as_frame(data._meta if partitioned else data)
-        given = {
-            "weights": weights,
-            "offset": offset,
-            "missing": missing,
-            "variance": variance,
-            "serial": serial,
-        }
-        request = Request.of(
-            formula, frame, callers_scope(context), family, quantile, predictors, **given
-        )
+        given = {"weights": weights, "offset": offset, "missing": missing, "variance": variance}
+        scope, given["serial"] = callers_scope(context), serial
+        request = Request.of(formula, frame, scope, family, quantile, predictors, **given)
         if partitioned:
             from addsmooth.partitions.fit import check_request  # Dask is an optional extra
 
@@ -102,9 +96,8 @@ class SmoothModel(Specification):
         columns, w, shift, keep = request.rows(frame)
         if not keep.any():
             raise no_rows(request, frame)
-        rows = Observations.of(
-            request, columns, w, shift, frame.index[keep].copy(), int((~keep).sum())
-        )
+        index, dropped = frame.index[keep].copy(), int((~keep).sum())
+        rows = Observations.of(request, columns, w, shift, index, dropped)
         return cls(request, rows.checked(table.categoricals(frame, request.used)), (frame, keep))
 
     @single_threaded_blas
@@ -146,48 +139,38 @@ class SmoothModel(Specification):
         progress : bool, optional
             By default a bar shows on long fits in a terminal or notebook.
         """
-        options = Options(
-            method, classic, oracle_step, criterion, dict(method_kwds or {}), budget or Budget()
-        )
+        estimator = method, classic, oracle_step, criterion
+        options = Options(*estimator, dict(method_kwds or {}), budget or Budget())
         keywords = CovarianceChoice.checked_keywords(cov_type, cov_kwds)
         if self.partitioned is not None:
             from addsmooth.partitions.fit import analyse_partitions
 
+            source = self.request, self.partitioned
             with progress_bar(progress, "passes"):
-                analysis = analyse_partitions(
-                    self.request, self.partitioned, options, cov_type, keywords
-                )
+                analysis = analyse_partitions(*source, options, cov_type, keywords)
             return SmoothResults(replace(self, rows=analysis.observations), analysis)
-        rows, columns = self._with_columns(
-            {k: keywords.pop(k) for k in ("groups", "time") if k in keywords}
-        )
+        by_row = {name: keywords.pop(name) for name in [*keywords] if name in ("groups", "time")}
+        rows, columns = self._with_columns(by_row)
+        choice = CovarianceChoice.of(cov_type, rows, **columns, **keywords)
         with progress_bar(progress):
-            analysis = analyse(
-                rows, options, CovarianceChoice.of(cov_type, rows, **columns, **keywords)
-            )
+            analysis = analyse(rows, options, choice)
         return SmoothResults(SmoothModel(self.request, rows), analysis)
 
     @classmethod
-    def restored(cls, contents: storage.Contents) -> SmoothResults:
-        rows = contents.observations or contents.analysis.observations
+    def restored(cls, contents: Contents) -> SmoothResults:
+        rows = contents.analysis.observations
         return SmoothResults(cls(rows.request, rows), contents.analysis)
 
     def __repr__(self) -> str:
-        rows = (
-            "a Dask table"
-            if self.partitioned is not None
-            else f"{self.observations.design.rows} rows"
-        )
-        return f"<SmoothModel {self.formula!r} on {rows}>"
+        rows = f"{self.rows.design.rows} rows" if self.rows and self.partitioned is None else None
+        return f"<SmoothModel {self.formula!r} on {rows or 'a Dask table'}>"
 
     def _with_columns(self, given: Mapping[str, Any]) -> tuple[Observations, dict[str, pd.Series]]:
-        """Columns or arrays on the rows used, and the observations without rows that lack them."""
+        """Return the observations that have these columns or arrays too, and their values."""
         rows, found = self.observations, {}
         for name, values in given.items():
-            own = (
-                pd.DataFrame(rows.design.columns).set_axis(rows.index),
-                np.ones(len(rows.index), bool),
-            )
+            used = pd.DataFrame(rows.design.columns).set_axis(rows.index)
+            own = used, np.ones(len(used), bool)
             frame, keep = self.source or own
             if np.shape(values) == (len(rows.index),) != (len(frame),):
                 frame, keep = own
@@ -196,9 +179,8 @@ class SmoothModel(Specification):
             return rows, found
         if not known.any():
             raise SmoothError(f"No rows are left. Missing values: {missing_counts(found)}.")
-        return rows.take(known).checked(list(rows.design.columns)), {
-            k: table.subset(v, known) for k, v in found.items()
-        }
+        rows = rows.take(known).checked(list(rows.design.columns))
+        return rows, {name: table.subset(values, known) for name, values in found.items()}
 
 
 smooth = SmoothModel.from_formula
@@ -211,22 +193,16 @@ def load(path: str | PathLike[str], functions: Mapping[str, Any] | None = None) 
     A file cannot run code of its choosing. If its formula calls functions of your own, pass them
     by name, as in ``load(path, functions={"f": f})``.
     """
-    return SmoothModel.restored(storage.load(path, dict(functions or {})))
+    return SmoothModel.restored(archive.load(path, dict(functions or {})))
 
 
 def no_rows(request: Request, frame: pd.DataFrame) -> SmoothError:
     if not len(frame):
         return SmoothError("The table has no rows.")
-    given = {
-        **{name: request.outside.get(name, name) for name in request.used},
-        "the weights": request.weights,
-        "the offset": request.offset,
-    }
-    columns = {
-        name: table.row_values(frame, own, name)
-        for name, own in given.items()
-        if np.ndim(own) or isinstance(own, str)
-    }
+    given = {name: request.outside.get(name, name) for name in request.used}
+    given |= {"the weights": request.weights, "the offset": request.offset}
+    given = {name: own for name, own in given.items() if np.ndim(own) or isinstance(own, str)}
+    columns = {name: table.row_values(frame, own, name) for name, own in given.items()}
     if listed := missing_counts(columns):
         return SmoothError(f"No rows are left. Missing values: {listed}.")
     return SmoothError("No rows are left: all weights are 0.")

@@ -1,6 +1,4 @@
-"""From checked rows to an analysis: leave out copies, fit, and say what went wrong."""
-
-from __future__ import annotations
+"""From checked rows to an analysis: fit, and say what went wrong."""
 
 from dataclasses import replace
 
@@ -15,15 +13,16 @@ from addsmooth.errors import (
     SmoothError,
     warn,
 )
-from addsmooth.fitting.copies import originals
+from addsmooth.fitting.copies import copies_among
 from addsmooth.fitting.default import Default
-from addsmooth.fitting.dispatch import Options, check_pairing, estimator_for, may_mix
+from addsmooth.fitting.dispatch import Options, estimator_for
 from addsmooth.fitting.error_model import Errors
+from addsmooth.fitting.pairing import check_pairing, may_mix
 from addsmooth.fitting.run import run
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.robust import CovarianceChoice
 from addsmooth.projection import Sample
-from addsmooth.projection.points import Array, Points
+from addsmooth.projection.points import Array
 from addsmooth.published.problem import Problem
 from addsmooth.search.criteria import Criterion
 
@@ -32,25 +31,23 @@ def analyse(rows: Observations, options: Options, choice: CovarianceChoice) -> A
     terms, family, request = rows.design.terms, rows.response.family, rows.request
     check_pairing(terms, options, family, rows.design.rows)
     estimator = estimator_for(terms, options)
-    if (rows.sides or request.series_columns) and not (
-        isinstance(estimator, Default) and all(t.degree for t in terms)
-    ):
+    default = isinstance(estimator, Default) and all(term.degree for term in terms.smooth)
+    if (rows.sides or request.series_columns) and not default:
         raise SmoothError(
             "serial=, variance= and further predictors need the default fit, and not a published "
             "estimator."
         )
-    if (copies := _copies(rows)) is not None:
-        distinct = copies == np.arange(len(copies))
-        rows = replace(rows.take(distinct), dropped=rows.dropped)
-        choice = choice.take(distinct)
-        copies = (np.cumsum(distinct) - 1)[copies]
-    errors, base = Errors.of(rows, choice.clusters), base_problem(rows, options)
+    copies = copies_among(rows)
+    errors, base = Errors.of(rows, choice.clusters, copies), base_problem(rows, options)
+    if copies is not None:
+        choice = choice if choice.units is not None else replace(choice, clusters=copies)
+        _warn_of_copies(copies)
     fit = None
     if may_mix(terms, options, family, rows.design.rows) and not (rows.sides or errors.series):
         fit = run(estimator_for(terms, options, mixed=True), base, rows.response, errors)
     if fit is None or fit.tuning["penalty"] == np.inf:
         fit = run(estimator, base, rows.response, errors)
-    return announced(Analysis(rows, options, fit, choice, copies))
+    return announced(Analysis(rows, options, fit, choice))
 
 
 def base_problem(rows: Observations, options: Options) -> Problem:
@@ -72,7 +69,7 @@ def announced(analysis: Analysis) -> Analysis:
     elif fit.status == "unconverged":
         other = "another link" if fit.family.of_mean else "a more central quantile"
         warn(f"Reweighting did not converge. Try fewer terms, or {other}.", ConvergenceWarning)
-    elif analysis.overdispersed and analysis.choice.name == "nonrobust":
+    elif analysis.overdispersed and not analysis.choice.robust:
         warn(
             f"{name} is overdispersed: it varies {analysis.dispersion:.3g} times as much as the "
             f"{fit.family.name} family allows, so errors are too small and curves too wiggly. "
@@ -82,22 +79,13 @@ def announced(analysis: Analysis) -> Analysis:
     return analysis
 
 
-def _copies(rows: Observations) -> Array | None:
-    """A linear model keeps all its rows, as in statsmodels."""
-    if not any(term.smooth for term in rows.design.terms) or rows.request.series_columns:
-        return None
-    response, terms = rows.response, dict(rows.design.points.terms)
-    for name in rows.sides:
-        terms |= rows.side_points(name).terms
-    found = originals(Points(terms), response.y, response.weights, response.offset)
-    if found is not None:
-        extra = np.flatnonzero(found != np.arange(len(found)))
-        pairs = ", ".join(f"{k} of {found[k]}" for k in extra[:3])
-        warn(
-            f"{len(extra):,} of the {len(found):,} rows are copies of others (by position among "
-            "the rows "
-            f"used: {pairs}), more than chance explains. Each is counted once. If they are "
-            "real repeats, merge them and give their number as weights.",
-            CopiesWarning,
-        )
-    return found
+def _warn_of_copies(copies: Array) -> None:
+    originals = np.unique(copies, return_index=True)[1][copies]
+    extra = np.flatnonzero(originals != np.arange(len(copies)))
+    pairs = ", ".join(f"{k} of {originals[k]}" for k in extra[:3])
+    warn(
+        f"{len(extra):,} of the {len(copies):,} rows are copies of others (by position among the "
+        f"rows used: {pairs}), more than chance explains. All are fitted, but the smoothness and "
+        "the errors count a row's copies as one cluster.",
+        CopiesWarning,
+    )

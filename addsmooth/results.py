@@ -11,19 +11,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from addsmooth import storage
+from addsmooth import reporting
 from addsmooth.data import table
 from addsmooth.errors import SmoothError, check_choice
 from addsmooth.fit_statistics import FitStatistics
+from addsmooth.inference import residuals
 from addsmooth.inference.effects import slopes, structure
 from addsmooth.inference.effects.lookup import effect_named, find_effect, find_effects
 from addsmooth.inference.effects.margins import MarginalEffects
 from addsmooth.inference.effects.partial import Query
+from addsmooth.inference.effects.planes import Plane
 from addsmooth.inference.prediction import Prediction
 from addsmooth.inference.predictor import Predictions
 from addsmooth.inference.tests.bootstrap import TestResult
 from addsmooth.inference.tests.significance import significance
 from addsmooth.runtime import public_calls
+from addsmooth.storage import archive
+from addsmooth.storage.record import Contents
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +42,7 @@ class SmoothResults(FitStatistics):
     """A fitted model. It is immutable, and independent of the table it came from.
 
     Wherever a call takes `new`, that is a table with the formula's covariates; by default, the rows
-    of the fit. Reporting modules are imported on first use, as matplotlib is slow to load.
+    of the fit.
     """
 
     def predict(
@@ -142,7 +146,7 @@ class SmoothResults(FitStatistics):
         >>> list(result.partial_effect("Temp", at=[90], reference=70))
         ['Temp', 'effect', 'se', 'lower', 'upper']
         """
-        analysis = self.analysis.needing_rows("partial_effect")
+        analysis = self.analysis.with_rows
         query = Query(at, reference, derivative, simultaneous, alpha, which)
         return analysis.partial.table(effect_named(analysis.design, name), query, by)
 
@@ -156,7 +160,7 @@ class SmoothResults(FitStatistics):
         simultaneous: bool = False,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
-        """Level a of `by` less level b, along a covariate, for `levels` (a, b).
+        """Tabulate level a of `by` less level b along a covariate, for `levels` (a, b).
 
         Examples
         --------
@@ -166,7 +170,7 @@ class SmoothResults(FitStatistics):
         >>> list(result.difference("Temp", "Month", levels=(8, 9), at=[80]))
         ['Temp', 'effect', 'se', 'lower', 'upper']
         """
-        analysis = self.analysis.needing_rows("difference")
+        analysis = self.analysis.with_rows
         query = Query(at, None, False, simultaneous, alpha, which)
         return analysis.partial.difference(effect_named(analysis.design, name), by, levels, query)
 
@@ -176,23 +180,13 @@ class SmoothResults(FitStatistics):
         """The slope of `predict` in each smooth argument, per unit as written (time: per day)."""
         check_choice("value of which", which, ("mean", "linear"))
         rows = self._predictions.rows(new, offset)
-        analysis = self.analysis.needing_rows("derivatives")
+        analysis = self.analysis.with_rows
         fit, design = analysis.fit, analysis.design
-        factor = (
-            fit.family.mean_slopes(analysis.predictor(rows))[0]
-            if which == "mean" and fit.family.link
-            else 1
-        )
-        stencils = {
-            name: slopes.stencil(fit, design, rows, name)
-            for name in slopes.smooth_arguments(design)
-        }
-        return rows.frame(
-            {
-                name: factor * slopes.slope(fit, own, len(rows.points))
-                for name, own in stencils.items()
-            }
-        )
+        linked = which == "mean" and fit.family.link
+        factor = fit.family.mean_slopes(analysis.predictor(rows))[0] if linked else 1
+        names, count = slopes.smooth_arguments(design), len(rows.points)
+        stencils = ((name, slopes.stencil(fit, design, rows, name)) for name in names)
+        return rows.frame({name: factor * slopes.slope(fit, own, count) for name, own in stencils})
 
     def get_margeff(self, at: Any = "overall") -> MarginalEffects:
         """Effects on the mean, with standard errors: slopes, and contrasts for factors.
@@ -200,18 +194,16 @@ class SmoothResults(FitStatistics):
         `at` is "overall" (the average over the rows of the fit), "mean" or "median" (one row
         with every column there), or a table of rows to average over.
         """
-        analysis = self.analysis.needing_rows("get_margeff")
-        return MarginalEffects.of(
-            analysis, at if isinstance(at, str) else self._predictions.rows(at)
-        )
+        rows = at if isinstance(at, str) else self._predictions.rows(at, None)
+        return MarginalEffects.of(self.analysis.with_rows, rows)
 
     def interactions(self) -> pd.DataFrame:
         """The sets of covariates that interact, with their `edf` and `share` of the fit."""
-        return structure.interactions(self.analysis.needing_rows("interactions"))
+        return structure.interactions(self.analysis.with_rows)
 
     def concurvity(self) -> pd.DataFrame:
-        """From 0 to 1, how far the others can mimic each term: as `observed`, and at `worst`."""
-        return structure.concurvity(self.analysis.needing_rows("concurvity"))
+        """Say how far the others can mimic each term, from 0 to 1: `observed`, and at `worst`."""
+        return structure.concurvity(self.analysis.with_rows)
 
     def local_additivity(self, new: Any = None, term: str | None = None) -> pd.DataFrame:
         """Where a multivariate term is additive. With several, name the `term`.
@@ -220,20 +212,16 @@ class SmoothResults(FitStatistics):
         globally additive, less where it is additive only nearby. `W2` is the share of the local
         additive fit, as in (2.11). `nonadditive` is the fit less its additive part.
         """
-        analysis = self.analysis.needing_rows("local_additivity")
-        rows = self._predictions.rows(new, offsets=False, random=False)
-        terms = [own for own in analysis.design.terms if own.multivariate]
+        analysis = self.analysis.with_rows
+        rows = self._predictions.rows(new, None, offsets=False, random=False)
+        terms = analysis.design.terms.multivariate
         if term is not None:
             terms = [own for own in terms if own == find_effects(analysis.design, term)[0].term]
         if len(terms) > 1:
-            raise SmoothError(
-                f"Name the term, as in term={terms[0].label!r}: the model has several."
-            )
+            raise SmoothError(f"Name the term, as in term={terms[0].label!r}: there are several.")
         if not terms:
-            count = len(rows.points)
-            return rows.frame(
-                {"eta": np.full(count, 2.0), "W2": np.ones(count), "nonadditive": np.zeros(count)}
-            )
+            ones = np.ones(len(rows.points))
+            return rows.frame({"eta": 2 * ones, "W2": ones, "nonadditive": 0 * ones})
         return rows.frame(analysis.additivity(terms[0], rows.points.terms[terms[0].label]))
 
     def test_additivity(
@@ -252,30 +240,24 @@ class SmoothResults(FitStatistics):
             raise SmoothError("Name two covariates to test their interaction, or none to test all.")
         if x is None or y is None:
             return self.analysis.hypotheses(seed).additivity()
-        return self.analysis.hypotheses(seed).pair(
-            *(find_effect(self.analysis.design, name).name for name in (x, y))
-        )
+        names = (find_effect(self.analysis.design, name).name for name in (x, y))
+        return self.analysis.hypotheses(seed).pair(*names)
 
     def test_linearity(self, name: str | int, *, seed: int | None = 0) -> TestResult:
         """Test that a smooth covariate, or all of a term's, enters as a straight line."""
         effects = find_effects(self.analysis.design, name)
         if effects[0].term.linear:
-            raise SmoothError(
-                f"{name} is a linear term. Write it as s({name}) to test its linearity."
-            )
-        return self.analysis.hypotheses(seed).linearity(
-            list({effect.name: None for effect in effects})
-        )
+            raise SmoothError(f"{name} is a linear term. Write s({name}) to test its linearity.")
+        return self.analysis.hypotheses(seed).linearity(list({e.name: None for e in effects}))
 
     def test_significance(self, name: str | int, *, seed: int | None = 0) -> TestResult:
         """Test that a covariate, or a whole term, has no effect."""
-        return significance(self.analysis.needing_rows("test_significance"), name, seed)
+        return significance(self.analysis.with_rows, name, seed)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The model, its linear terms and its smooth terms, as text, HTML or LaTeX."""
-        from addsmooth.reporting.summary import summarise
 
-        return summarise(self, alpha)
+        return reporting.summary.summarise(self, alpha)
 
     def plot_partial(
         self,
@@ -293,12 +275,10 @@ class SmoothResults(FitStatistics):
 
         `cpr` adds partial residuals. Curves for the levels of a factor include the levels' shifts.
         """
-        from addsmooth.reporting.partial_plots import plot_partial
 
         query = Query(derivative=derivative, simultaneous=simultaneous, which=which)
-        return plot_partial(
-            self.analysis.needing_rows("plot_partial"), name, query, by, plot_se, cpr, ax
-        )
+        analysis = self.analysis.with_rows
+        return reporting.partial_plots.plot_partial(analysis, name, query, by, plot_se, cpr, ax)
 
     def plot_difference(
         self,
@@ -311,27 +291,22 @@ class SmoothResults(FitStatistics):
         at: Any = None,
     ) -> Figure:
         """Draw `difference`, and mark where its band leaves out zero."""
-        from addsmooth.reporting.partial_plots import plot_difference
 
         frame = self.difference(name, by, levels, at, which, simultaneous)
-        return plot_difference(self.analysis, frame, by, levels, which, ax)
+        return reporting.partial_plots.plot_difference(self.analysis, frame, by, levels, which, ax)
 
     def surface(self, x: str, y: str, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
-        """The prediction on a grid over two covariates, with its `se`, and whether it is `near`
-        rows.
+        """Predict on a grid over two covariates, with `se`, and whether a point is `near` rows.
 
         Other columns are held `at` given values, or else at their medians and commonest levels.
         """
-        from addsmooth.inference.effects.planes import Plane
 
-        return Plane.of(self.analysis.needing_rows("surface"), x, y).predictions(at or {})[0]
+        return Plane.of(self.analysis.with_rows, x, y).predictions(at or {})[0]
 
     def diagnostics(self) -> pd.DataFrame:
-        """For each row, the `fitted` value, a `residual` that is standard normal under the model,
-        and `leverage`."""
-        from addsmooth.inference.residuals import diagnostics
+        """Tabulate each row's `fitted` value, standard normal `residual` and `leverage`."""
 
-        return diagnostics(self.analysis.needing_rows("diagnostics"))
+        return residuals.diagnostics(self.analysis.with_rows)
 
     def plot_surface(
         self,
@@ -343,51 +318,39 @@ class SmoothResults(FitStatistics):
         se: bool = False,
     ) -> Figure:
         """Draw `surface` near the data, as "contour" or "3d". With `se`, its standard error too."""
-        from addsmooth.reporting.maps import plot_surface
 
-        return plot_surface(
-            self.analysis.needing_rows("plot_surface"), x, y, at or {}, kind, ax, se
-        )
+        return reporting.maps.plot_surface(self.analysis.with_rows, x, y, at or {}, kind, ax, se)
 
     def plot_additivity(self, x: str, y: str) -> Figure:
         """Map `local_additivity` over two covariates, averaged over the term's others."""
-        from addsmooth.reporting.maps import plot_additivity
 
-        return plot_additivity(self.analysis.needing_rows("plot_additivity"), x, y)
+        return reporting.maps.plot_additivity(self.analysis.with_rows, x, y)
 
     def plot_interactions(self, ax: Axes | None = None) -> Figure:
         """Draw `interactions`: which covariates act together, and how strongly."""
-        from addsmooth.reporting.interactions import plot_interactions
 
-        return plot_interactions(self.analysis, self.interactions(), ax)
+        return reporting.interactions.plot_interactions(self.analysis.with_rows, ax)
 
     def plot_diagnostics(self) -> Figure:
         """Draw `diagnostics`, with the autocorrelation of a series, and the random effects."""
-        from addsmooth.reporting.diagnostics import plot_diagnostics
 
-        return plot_diagnostics(self.analysis, self.diagnostics())
+        return reporting.diagnostics.plot_diagnostics(self.analysis.with_rows)
 
     def report(self, path: str | PathLike[str]) -> None:
         """Write one self-contained HTML page: summary, effects, surfaces and diagnostics."""
-        from addsmooth.reporting.report import write_report
 
-        self.analysis.needing_rows("report")
-        write_report(self, self.summary(), path)
+        reporting.report.write_report(self.analysis.with_rows, self.summary(), path)
 
     def save(self, path: str | PathLike[str], data: bool = True) -> None:
         """Write the fit for `addsmooth.load`. Without `data`, the file holds no rows."""
-        rows = (
-            self.model.observations
-            if data and not self.analysis.sampled and self.analysis.design.rows
-            else None
-        )
-        if rows is None:
+        rows = data and not self.analysis.sampled and self.analysis.design.rows > 0
+        if not rows:
             self.summary()  # its tests need the rows, so the file keeps their outcome
-        storage.save(storage.Contents(rows, self.analysis), path)
+        archive.save(Contents(self.analysis, rows), path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rows = self.model.observations if self.analysis.design.rows else None
-        return type(self.model).restored, (storage.Pickled(storage.Contents(rows, self.analysis)),)
+        contents = Contents(self.analysis, self.analysis.design.rows > 0)
+        return type(self.model).restored, (archive.Pickled(contents),)
 
     def __repr__(self) -> str:
         edf = self.hat_matrix_trace
@@ -399,4 +362,4 @@ class SmoothResults(FitStatistics):
 
     @cached_property
     def _predictions(self) -> Predictions:
-        return Predictions(self.analysis, self.model.observations)
+        return Predictions(self.analysis)

@@ -25,8 +25,14 @@ _bar: ContextVar[tqdm | None] = ContextVar("bar", default=None)
 
 
 def thread_count() -> int:
-    """Within the processors that affinity and a container's quota leave to this process."""
-    return int(min(cpu_count(), MOST_THREADS))
+    """Count the threads to use. That reads several files, so a public call does it once."""
+    return _blas_limit.threads if _blas_limit.holders else _allowed_threads()
+
+
+def _allowed_threads() -> int:
+    """Count those that a container's quota, the affinity and OMP_NUM_THREADS allow."""
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cpu_count(), MOST_THREADS, max(int(asked), 1) if asked.isdigit() else MOST_THREADS)
 
 
 class _BlasLimit:
@@ -42,6 +48,7 @@ class _BlasLimit:
     def __enter__(self) -> None:
         with self.lock:
             if not self.holders:
+                self.threads = _allowed_threads()
                 self.restore.enter_context(self.controller.limit(limits=1, user_api="blas"))
             self.holders += 1
 

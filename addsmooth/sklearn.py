@@ -10,15 +10,14 @@ import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from addsmooth.errors import ExtrapolationWarning, check_choice
-from addsmooth.fitting.copies import originals
+from addsmooth.errors import CopiesWarning, ExtrapolationWarning, check_choice
 from addsmooth.model import smooth
 from addsmooth.projection.columns import independent
-from addsmooth.projection.points import Array, Points
+from addsmooth.projection.points import Array
 from addsmooth.terms import OPTIONS
 
 # Repeats are written out as rows only within these bounds: among fewer, copies cannot be told.
-FEWEST_REPEATED, MOST_REPEATED = 100, 5_000_000
+MOST_REPEATS = 20  # whole weights are written out as rows, up to so many on average
 
 
 class SmoothRegressor(RegressorMixin, BaseEstimator):
@@ -49,12 +48,15 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
         check_choice("term", self.term, set(OPTIONS) - {"re"})
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
         weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
-        rows, weights = _counted(np.column_stack([X, y]), weights)
+        rows, weights = _repeated(np.column_stack([X, y])[weights > 0], weights[weights > 0])
         data = _frame(rows[:, :-1]).assign(y=rows[:, -1])
         # Weights that count repeats say nothing of the noise, whose model would undo them.
         variance = "auto" if np.ptp(weights) == 0 else "constant"
-        model = smooth(self._formula(rows[:, :-1]), data, weights=weights, variance=variance)
-        self.result_ = model.fit(criterion=self.criterion, progress=False)
+        model = smooth(self._formula(rows), data, weights=weights, variance=variance)
+        with warnings.catch_warnings():
+            if sample_weight is not None:
+                warnings.simplefilter("ignore", CopiesWarning)  # they are the weights' repeats
+            self.result_ = model.fit(criterion=self.criterion, progress=False)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -64,7 +66,8 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
             warnings.simplefilter("ignore", ExtrapolationWarning)  # held-out folds often trigger it
             return self.result_.predict(_frame(X)).to_numpy(copy=True)
 
-    def _formula(self, X: Array) -> str:
+    def _formula(self, rows: Array) -> str:
+        X = np.unique(rows, axis=0)[:, :-1]
         centred = (X - X.mean(axis=0)) * (np.ptp(X, axis=0) > 0)
         usable = np.flatnonzero(independent(centred.T @ centred, 1e-9))[: max(len(X) - 2, 0)]
         enough = len(X) >= len(usable) + 5
@@ -77,21 +80,15 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
         return "y ~ " + (" + ".join(terms) or "1")
 
 
-def _counted(rows: Array, weights: Array) -> tuple[Array, Array]:
-    """scikit-learn's weights count repeats, so that weights and repeated rows must give one fit.
-
-    Repeats are rows of their own where chance explains them, as in coarse data. Otherwise they
-    are copies, which add to a row's weight and not to the sample's size.
-    """
-    rows, copy = np.unique(rows[weights > 0], axis=0, return_inverse=True)
-    counts = np.bincount(copy.ravel(), weights[weights > 0])
-    if np.array_equal(counts, counts.round()) and FEWEST_REPEATED <= counts.sum() <= max(
-        len(weights), MOST_REPEATED
-    ):
-        repeated = np.repeat(rows, counts.astype(int), axis=0)
-        if originals(Points.of(repeated[:, :-1]), repeated[:, -1]) is None:
-            return repeated, np.ones(len(repeated))
-    return rows, counts
+def _repeated(rows: Array, weights: Array) -> tuple[Array, Array]:
+    """Write whole weights out as rows, since in scikit-learn they must give the fit of repeats."""
+    distinct, copy = np.unique(rows, axis=0, return_inverse=True)
+    whole = weights if np.array_equal(weights, weights.round()) else weights / weights.min()
+    if not np.allclose(whole, whole.round()) or whole.mean() > MOST_REPEATS * whole.min():
+        return rows, weights
+    counts = np.bincount(copy.ravel(), whole).round().astype(int)
+    repeated = np.repeat(distinct, counts // np.gcd.reduce(counts), axis=0)
+    return repeated, np.ones(len(repeated))
 
 
 def _frame(X: Array) -> pd.DataFrame:

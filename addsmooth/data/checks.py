@@ -1,9 +1,7 @@
 """What the encoded rows must satisfy before any estimator sees them."""
 
-from __future__ import annotations
-
 import ast
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import numpy as np
 
@@ -14,7 +12,8 @@ from addsmooth.errors import SmoothError
 from addsmooth.projection.columns import independent
 from addsmooth.projection.points import Array, summed
 from addsmooth.runtime import single_threaded_blas
-from addsmooth.terms import INTERCEPT, WINDOWED, Term
+from addsmooth.terms import WINDOWED
+from addsmooth.terms.term import INTERCEPT, Smooth, Term, Terms
 
 FEWEST_ROWS = 5  # for a model with a smooth term
 
@@ -22,19 +21,13 @@ FEWEST_ROWS = 5  # for a model with a smooth term
 @single_threaded_blas
 def check_design(design: Design, marked: Collection[str] = (), known_scale: bool = False) -> None:
     """`marked` are the columns that came as categoricals."""
-    smooth = [term for term in design.terms if term.smooth]
+    smooth, response = design.terms.smooth, design.response_name
     _check_factors(design, marked)
     for term in (term for term in smooth if term.multivariate and term.kind not in WINDOWED):
         check_alone(design.terms, term.label)
-    if design.response_name in [name for term in design.terms for name in term.covariates]:
-        raise SmoothError(
-            f"The response {design.response_name} is also a covariate. Remove it there."
-        )
-    lines = sum(
-        len(t.covariates) * (2 * len(t.levels) - 1 if t.levels else 1)
-        for t in design.terms
-        if not t.random
-    )
+    if response in [name for term in design.terms for name in term.covariates]:
+        raise SmoothError(f"The response {response} is also a covariate. Remove it there.")
+    lines = sum(len(t.covariates) * (2 * len(t.levels or " ") - 1) for t in design.terms.fixed)
     needed = max(lines + 3, FEWEST_ROWS) if smooth else lines + (not known_scale)
     if design.rows < needed:
         raise SmoothError(
@@ -43,13 +36,13 @@ def check_design(design: Design, marked: Collection[str] = (), known_scale: bool
         )
     for term in smooth:
         _check_smooth(term, design.points.terms[term.label])
-    for term in (term for term in design.terms if term.random):
-        _check_random(term, design.points.terms[term.label], known_scale)
+    for grouped in design.terms.random:
+        _check_random(grouped, design.points.terms[grouped.label], known_scale)
     _check_collinear(design)
 
 
-def check_alone(terms: Sequence[Term], published: str) -> None:
-    if len(several := [term.label for term in terms if term.multivariate]) > 1:
+def check_alone(terms: Terms, published: str) -> None:
+    if len(several := [term.label for term in terms.multivariate]) > 1:
         raise SmoothError(
             f"With a published estimator, as for {published}, a formula may have one multivariate "
             f"term, but has {' and '.join(several)}. Put their covariates in one term, or write "
@@ -83,12 +76,10 @@ def _check_random(term: Term, x: Array, known_scale: bool) -> None:
             "the noise."
         )
     if x.shape[1] > 1 and _constant(x[:, 1]):
-        raise SmoothError(
-            f"{term.covariates[1]} is constant, so {term.label} has no slope in it. Remove it."
-        )
+        raise SmoothError(f"{term.covariates[1]} is constant, so {term.label} has no slope in it.")
 
 
-def _check_smooth(term: Term, x: Array) -> None:
+def _check_smooth(term: Smooth, x: Array) -> None:
     for name, values in zip(term.covariates, x.T, strict=False):
         if _constant(values):
             raise SmoothError(f"{name} is constant, so {term.label} cannot smooth it. Remove it.")
@@ -96,15 +87,11 @@ def _check_smooth(term: Term, x: Array) -> None:
         limits.INNER_LEVELS.check(len(levels or ()), name)
     for name, levels, period in zip(term.covariates, term.factors, term.period or (), strict=False):
         if levels and period < np.inf:
-            raise SmoothError(
-                f"{name} is a factor, and has no period. Give None for it in {term.label}."
-            )
+            raise SmoothError(f"{name} is a factor, and has no period. Give None in {term.label}.")
     if term.bounds and not term.bounds[0] <= x[:, 0].min() <= x[:, 0].max() <= term.bounds[1]:
         raise SmoothError(f"The data of {term.label} reach beyond its bounds. Widen them.")
     if term.by and not term.levels and not x[:, -1].any():
-        raise SmoothError(
-            f"{term.by} is zero in every row, so {term.label} has no effect. Remove it."
-        )
+        raise SmoothError(f"{term.by} is zero in every row, so {term.label} has no effect.")
 
 
 def _constant(values: Array) -> bool:
@@ -116,30 +103,20 @@ def _constant(values: Array) -> bool:
 def _check_collinear(design: Design) -> None:
     """The linear columns and the smooth terms' own lines must be independent."""
     names, columns, means = [], [], []
-    centred = any(term.label == INTERCEPT for term in design.terms)
+    centred = design.terms.has_intercept
     for term in design.terms:
         # Where factors interact, an empty cell leaves a column without a coefficient, as in R.
-        if (
-            term.by
-            or term.coded
-            or term.label == INTERCEPT
-            or (term.linear and len(design.factors_of(term)) > 1)
-        ):
+        cells = term.linear and len(design.factors_of(term)) > 1
+        if cells or term.by or term.coded or term.label == INTERCEPT:
             continue
-        for j, (name, values) in enumerate(
-            zip(term.covariates, design.points.terms[term.label].T, strict=False)
-        ):
-            shared = term.smooth and any(
-                name in other.covariates
-                for other in design.terms
-                if other.multivariate and other is not term
-            )
+        others = [other for other in design.terms.multivariate if other is not term]
+        for j, name in enumerate(term.covariates):
+            values = design.points.terms[term.label][:, j]
+            shared = not term.linear and any(name in other.covariates for other in others)
             if term.levels_of(j) or term.is_cyclic(j) or shared:
                 continue
             if (centred and _constant(values)) or not values.any():
-                raise SmoothError(
-                    f"{name} is constant in the rows used. Remove it from the formula."
-                )
+                raise SmoothError(f"{name} is constant in the rows used. Remove it.")
             names.append(name if term.linear else f"{name} in {term.label}")
             columns.append(values)
             means.append(values.mean() if centred or not term.linear else 0.0)
@@ -152,7 +129,7 @@ def _check_collinear(design: Design) -> None:
         return np.asarray(matrix @ matrix.T)
 
     gram = summed(chunk, design.rows, len(columns))
-    for term in (term for term in design.terms if term.linear and term.coded):
+    for term in (term for term in design.terms.linear if term.coded):
         codes = design.points.terms[term.label][:, 0].astype(int) + 1
         for name, values, mean, total in zip(names, columns, means, np.diag(gram), strict=True):
             own = np.bincount(codes, values - mean) / np.maximum(np.bincount(codes), 1)

@@ -21,7 +21,10 @@ from addsmooth.data.options import checked_options
 from addsmooth.data.parse import Call, Parsed
 from addsmooth.errors import SmoothError
 from addsmooth.projection.points import Array, Points
-from addsmooth.terms import FactorTerm, LinearTerm, RandomTerm, SmoothTerm, Term
+from addsmooth.terms.linear import FactorTerm, LinearTerm
+from addsmooth.terms.random import RandomTerm
+from addsmooth.terms.smooth import SmoothTerm
+from addsmooth.terms.term import Term, Terms
 
 MANY_LEVELS = 30  # a main effect with more is kept as a column of codes, and not as dummies
 
@@ -50,24 +53,19 @@ class Design:
             for call, given in zip(parsed.calls, options, strict=True)
         ]
         scope = self.evaluator.scope(columns)
-        self.levels: dict[str, pd.Index] = (
-            dict(learned["levels"]) if learned else self._learn_levels(scope)
-        )
+        self.levels = dict(learned["levels"]) if learned else self._learn_levels(scope)
         self._coded = {t: t.factors[0].expr for t in parsed.linear if self._is_coded(t, learned)}
         dense = [term for term in parsed.linear if term not in self._coded]
         times = [alias for alias, values in scope.items() if values.dtype.kind in "mM"]
-        self._linear = LinearEncoder(
-            self.evaluator, dense, times, self._width(dense), learned and learned["linear"]
-        )
+        known = learned and learned["linear"]
+        self._linear = LinearEncoder(self.evaluator, dense, times, self._width(dense), known)
         if learned:
-            self.terms: tuple[Term, ...] = tuple(learned["terms"])
+            self.terms = Terms(learned["terms"])
             self._whole_column_codes = learned["whole_column_codes"]
         self.points = self.encode(columns, self.rows)
         if not learned:
-            self.terms = (
-                *self._linear_terms(),
-                *map(self._called_term, parsed.calls, self.options),
-            )
+            called = map(self._called_term, parsed.calls, self.options)
+            self.terms = Terms([*self._linear_terms(), *called])
 
     @property
     def learned(self) -> dict[str, Any]:
@@ -78,6 +76,14 @@ class Design:
     def without_rows(self) -> Design:
         empty = {name: values[:0].copy() for name, values in self.columns.items()}
         return Design(self.parsed, empty, self.context, self.options, self.learned)
+
+    def taken(self, rows: Array) -> dict[str, pd.Series]:
+        """Return the predictors' columns in some of the training rows."""
+        return {k: self.columns[k].iloc[rows].reset_index(drop=True) for k in self.predictors}
+
+    def conformed(self, columns: PlainColumns) -> dict[str, pd.Series]:
+        """Return new columns in the kinds that they had in the fit."""
+        return {name: table.conform(x, self.columns[name], name) for name, x in columns.items()}
 
     def encode(
         self, columns: PlainColumns, rows: int, moved: tuple[str, pd.Series] | None = None
@@ -93,18 +99,13 @@ class Design:
             scope[self.parsed.names.alias(moved[0])] = moved[1]
         if moved or columns is not self.columns:
             self._check_row_wise({**columns, moved[0]: moved[1]} if moved else columns)
-        groups = {call.arguments[0] for call in self.parsed.calls if call.kind == "re"}
         as_before = self.evaluator.scope(columns) if moved else scope
-        codes = {
-            code: self._codes(code, as_before, rows)
-            for code in self.levels
-            if code not in groups or code in self._fixed
-        }
+        fixed = [code for code in self.levels if code in self._fixed]
+        codes = {code: self._codes(code, as_before, rows) for code in fixed}
         terms = self._linear.arrays(scope, rows)
         for term, code in self._coded.items():
-            terms[self._linear.label(term)] = codes[code][:, None] - float(
-                self.parsed.has_intercept
-            )
+            reference = float(self.parsed.has_intercept)
+            terms[self._linear.label(term)] = codes[code][:, None] - reference
         for call in self.parsed.calls:
             data = np.zeros((len(call.data), rows))
             absent = not set(self.parsed.columns(call.data)) <= set(columns)
@@ -121,13 +122,9 @@ class Design:
 
     def offset(self, columns: PlainColumns, rows: int) -> Array:
         """The sum of the formula's offset() terms."""
-        scope = self.evaluator.scope(
-            {name: columns[name] for name in self.parsed.columns(self.parsed.offsets)}
-        )
-        return sum(
-            (self.evaluator.numbers(code, scope, rows) for code in self.parsed.offsets),
-            np.zeros(rows),
-        )
+        codes = self.parsed.offsets
+        scope = self.evaluator.scope({name: columns[name] for name in self.parsed.columns(codes)})
+        return sum((self.evaluator.numbers(code, scope, rows) for code in codes), np.zeros(rows))
 
     def values(self, name: str) -> pd.Series:
         """A column, covariate or factor of the training rows, by its name in the formula."""
@@ -140,14 +137,18 @@ class Design:
         """The columns that a term is computed from."""
         return self.parsed.columns(self._codes_of[term.label])
 
-    def terms_using(self, column: str | int) -> tuple[Term, ...]:
-        return tuple(term for term in self.terms if column in self.sources(term))
+    def terms_using(self, column: str | int) -> Terms:
+        return Terms(term for term in self.terms if column in self.sources(term))
+
+    def is_grouping(self, name: str | int) -> bool:
+        """Say whether a name is that of a random effect, or of a column that only those use."""
+        named = (name in (term.label, *self.sources(term)) for term in self.terms.random)
+        return any(named) and not self.terms_using(name).fixed
 
     def columns_of(self, name: str) -> list[str]:
         """The columns that a covariate is computed from."""
-        return self.parsed.columns(
-            [c for c in self.parsed.predictors if self.evaluator.show(c) == name]
-        )
+        codes = [code for code in self.parsed.predictors if self.evaluator.show(code) == name]
+        return self.parsed.columns(codes)
 
     def factors_of(self, term: Term) -> list[str]:
         """The codes of a term's factors."""
@@ -155,97 +156,62 @@ class Design:
 
     def is_main_effect(self, term: Term) -> bool:
         """Whether a linear term is one factor, or one number."""
-        codes = self._codes_of[term.label]
-        return (
-            len(codes) == 1
-            and codes[0] != "1"
-            and (codes[0] in self.levels or len(term.covariates) == 1)
-        )
+        first, *more = self._codes_of[term.label]
+        return not more and first != "1" and (first in self.levels or len(term.covariates) == 1)
 
     def is_discrete(self, name: str) -> bool:
         """Whether a column or an expression serves as a factor."""
         alias = self.parsed.names.alias(name) if name in self.columns else None
         marked = (f"C({kept(alias)})", f"C({kept(alias)},") if alias else ()
-        return any(
-            name == self.evaluator.show(code) or code.startswith(marked) for code in self.levels
-        )
+        return any(name == self.evaluator.show(c) or c.startswith(marked) for c in self.levels)
 
     def is_numeric(self, name: str) -> bool:
         """Whether a column has a slope: somewhere it enters as a number that varies smoothly."""
         values, alias = self.columns[name], self.parsed.names.alias(name)
-        factors = {
-            c.data[k]
-            for c in self.parsed.calls
-            for k in range(len(c.data))
-            if self._factor_code(c, k)
-        }
-        plain = [
-            code for code in self.parsed.predictors if code not in self.levels and alias in code
-        ]
+        each = ((call, k) for call in self.parsed.calls for k in range(len(call.data)))
+        factors = {call.data[k] for call, k in each if self._factor_code(call, k)}
+        plain = [c for c in self.parsed.predictors if c not in self.levels and alias in c]
         linear = {factor.expr for term in self.parsed.linear for factor in term.factors}
-        return (
-            values.dtype != bool
-            and not table.is_text(values)
-            and any(c in linear or c not in factors for c in plain)
-        )
+        number = values.dtype != bool and not table.is_text(values)
+        return number and any(code in linear or code not in factors for code in plain)
 
     def held_at(self, statistic: str) -> dict[str, Any]:
-        """Numeric predictors at their "mean" or "median"."""
-        numeric = [
-            name for name in self.predictors if self.is_numeric(name) and not self.is_discrete(name)
-        ]
+        """Return each numeric predictor's "mean" or "median"."""
+        numeric = [k for k in self.predictors if self.is_numeric(k) and not self.is_discrete(k)]
         return {name: table.typical(self.columns[name], statistic) for name in numeric}
 
     def in_empty_cells(self, columns: PlainColumns, rows: int) -> list[str]:
-        """The interactions of factors in which some rows have a cell that the fit lacked."""
-        found = []
-        for term in (
-            term
-            for term in self.terms
-            if term.linear and len(self.factors_of(term)) > 1 and self.rows
-        ):
-            cells = []
-            for own, count in ((self.columns, self.rows), (columns, rows)):
-                codes = [
-                    self._codes(code, self.evaluator.scope(own), count)
-                    for code in self.factors_of(term)
-                ]
-                cells.append(
-                    np.ravel_multi_index(
-                        codes, [len(self.levels[c]) for c in self.factors_of(term)]
-                    )
-                )
-            found += [term.label] * (not np.isin(cells[1], cells[0]).all())
-        return found
+        """List the interactions of factors in which some rows have a cell that the fit lacked."""
+
+        def cells(term: Term, own: PlainColumns, count: int) -> Array:
+            factors, scope = self.factors_of(term), self.evaluator.scope(own)
+            codes = [self._codes(code, scope, count) for code in factors]
+            return np.ravel_multi_index(codes, [len(self.levels[code]) for code in factors])
+
+        crossed = [term for term in self.terms.linear if self.factors_of(term)[1:] and self.rows]
+        seen = {term: cells(term, self.columns, self.rows) for term in crossed}
+        return [t.label for t in crossed if not np.isin(cells(t, columns, rows), seen[t]).all()]
 
     @cached_property
     def _codes_of(self) -> dict[str, tuple[str, ...]]:
-        linear = {
-            self._linear.label(t): tuple(f.expr for f in t.factors) for t in self.parsed.linear
-        }
+        factors = {term: tuple(f.expr for f in term.factors) for term in self.parsed.linear}
+        linear = {self._linear.label(term): codes for term, codes in factors.items()}
         return linear | {self._label(call): call.data for call in self.parsed.calls}
 
     @cached_property
     def _fixed(self) -> set[str]:
         """The codes outside random effects."""
-        return {
-            code
-            for label, codes in self._codes_of.items()
-            if not label.startswith("re(")
-            for code in codes
-        }
+        each = self._codes_of.items()
+        return {code for label, codes in each if not label.startswith("re(") for code in codes}
 
     def _check_row_wise(self, columns: PlainColumns) -> None:
         """An expression such as x - x.mean() would mean something else on other rows."""
         for code in self._whole_column_codes:
-            if not all(
-                np.array_equal(columns[name], self.columns[name])
-                for name in self.parsed.columns([code])
-            ):
+            names = self.parsed.columns([code])
+            if not all(np.array_equal(columns[name], self.columns[name]) for name in names):
                 raise SmoothError(
-                    f"{self.evaluator.show(code)} depends on other rows, so it cannot be "
-                    "computed for new "
-                    "ones. Use center() or scale(), or make it a column of the table."
+                    f"{self.evaluator.show(code)} depends on other rows, so it cannot be computed "
+                    "for new ones. Use center() or scale(), or make it a column of the table."
                 )
 
     @cached_property
@@ -258,82 +224,58 @@ class Design:
         """Find the factors. In s() nothing is one, and in lla() only text and C() are."""
         parsed, levels = self.parsed, {}
         groups = {call.arguments[0] for call in parsed.calls if call.kind == "re"}
-        either = {f.expr for term in parsed.linear for f in term.factors} | {
-            c.by for c in parsed.calls
-        }
+        either = {factor.expr for term in parsed.linear for factor in term.factors}
+        either |= {call.by for call in parsed.calls}
         inner = {code for c in parsed.calls if c.kind in ("lla", "ladd") for code in c.arguments}
         for code in parsed.predictors:
             if code not in groups:
                 if code not in either | inner or not parsed.columns([code]):
                     continue
                 values = self.evaluator.run(code, scope)
-                start = (
-                    pd.Series(values[:0])
-                    if np.ndim(values) == 1 and not is_marked(values)
-                    else None
-                )
+                plain = np.ndim(values) == 1 and not is_marked(values)
+                start = pd.Series(values[:0]) if plain else None
                 text = start is not None and start.dtype.kind in "OUT"
                 if not (is_marked(values) or (text and (code in either or table.is_text(start)))):
                     continue
-            levels[code] = (
-                self.evaluator.factor(code, scope, self.rows)
-                .cat.remove_unused_categories()
-                .cat.categories
-            )
+            factor = self.evaluator.factor(code, scope, self.rows)
+            levels[code] = factor.cat.remove_unused_categories().cat.categories
             limits.GROUPS.check(len(levels[code]), self.evaluator.show(code))
         return levels
 
     def _factor_code(self, call: Call, k: int) -> str | None:
         """The factor that a call's k-th column is. A `by` is one if C() makes it so anywhere."""
         code = call.data[k]
+        if call.kind == "re" or (k < len(call.arguments) and code not in self.levels):
+            return code if call.kind == "re" and not k else None
         if k < len(call.arguments):
-            is_factor = call.kind == "re" and not k or call.kind in ("lla", "ladd")
-            numbers = (
-                code in self.levels
-                and self.levels[code].dtype.kind in "iuf"
-                and not code.startswith("C(")
-            )
-            return (
-                code
-                if is_factor and code in self.levels and (call.kind == "re" or not numbers)
-                else None
-            )
-        marked = (
-            f"C({kept(code)})" if self.parsed.as_in_r and self.parsed.names.column(code) else None
-        )
-        return next((own for own in (code, marked) if own in self.levels), None)
+            numbers = self.levels[code].dtype.kind in "iuf" and not code.startswith("C(")
+            return code if call.kind in ("lla", "ladd") and not numbers else None
+        marked = self.parsed.as_in_r and self.parsed.names.column(code) and f"C({kept(code)})"
+        return next((own for own in (code, marked) if own and own in self.levels), None)
 
     def _is_coded(self, term: FormulaicTerm, learned: Mapping[str, Any] | None) -> bool:
         """Say whether it is a factor with many plain dummies, which no other linear term has."""
         code = term.factors[0].expr
         if learned:
             label = self.evaluator.show(code)
-            return not term.factors[1:] and any(
-                t.coded and t.label == label for t in learned["terms"]
-            )
+            coded = [own.label for own in learned["terms"] if own.coded]
+            return not term.factors[1:] and label in coded
         if len(term.factors) > 1 or len(self.levels.get(code, ())) <= MANY_LEVELS:
             return False
         tree = ast.parse(code, mode="eval").body
-        plain = not (
-            isinstance(tree, ast.Call)
-            and ast.unparse(tree.func) == "C"
-            and (tree.args[1:] or tree.keywords)
-        )
+        marked = isinstance(tree, ast.Call) and ast.unparse(tree.func) == "C"
+        plain = not (marked and (tree.args[1:] or tree.keywords))  # type: ignore[attr-defined]
         others = [f.expr for other in self.parsed.linear if other != term for f in other.factors]
-        return (
-            plain
-            and code not in others
-            and (self.parsed.has_intercept or not set(others) & set(self.levels))
-        )
+        referenced = self.parsed.has_intercept or not set(others) & set(self.levels)
+        return plain and referenced and code not in others
 
     def _width(self, dense: Sequence[FormulaicTerm]) -> int:
         """Refuse too many columns before they are encoded."""
         codes = [f.expr for term in dense for f in term.factors if f.expr in self.levels]
         for code in codes:
             limits.LEVELS.check(len(self.levels[code]), self.evaluator.show(code))
-        width = sum(
-            math.prod(len(self.levels.get(f.expr, "1")) for f in term.factors) for term in dense
-        )
+        sizes = [[len(self.levels.get(f.expr, "1")) for f in term.factors] for term in dense]
+        width = sum(map(math.prod, sizes))
         limits.LINEAR_COLUMNS.check(width, "The formula")
         limits.LINEAR_CELLS.check(width * self.rows, "The formula")
         return width
@@ -346,11 +288,8 @@ class Design:
         if values.hasnans:
             raise SmoothError(f"{name} is missing in some rows. Give them a level.")
         own = values.cat.categories
-        position = (
-            levels.get_indexer(own)
-            if own.dtype == levels.dtype
-            else levels.astype(object).get_indexer(own.astype(object))
-        )
+        kind = own.dtype if own.dtype == levels.dtype else object
+        position = levels.astype(kind).get_indexer(own.astype(kind))
         codes = position[values.cat.codes]
         if not unseen and (codes < 0).any():
             raise SmoothError(
@@ -365,13 +304,8 @@ class Design:
             label, treated = self._linear.label(term), self.parsed.has_intercept
             if term in self._coded:
                 levels = self.levels[self._coded[term]][int(treated) :].tolist()
-                terms.append(
-                    FactorTerm(
-                        label,
-                        "linear",
-                        tuple(f"{label}[{'T.' * treated}{level}]" for level in levels),
-                    )
-                )
+                dummies = tuple(f"{label}[{'T.' * treated}{level}]" for level in levels)
+                terms.append(FactorTerm(label, "linear", dummies))
             else:
                 terms.append(LinearTerm(label, "linear", names[label]))
         return terms
@@ -385,15 +319,8 @@ class Design:
             return RandomTerm(label, "re", names, factors=tuple(levels), curved=call.curved)
         by = call.by and self.evaluator.show(call.by)
         factors = tuple(levels[:count]) if any(levels[:count]) else ()
-        return SmoothTerm(
-            label,
-            call.kind,
-            names,
-            by=by,
-            levels=levels[-1] if by else None,
-            factors=factors,
-            **options,
-        )
+        data = names, by, levels[-1] if by else None, factors
+        return SmoothTerm(label, call.kind, *data, **options)
 
     def _label(self, call: Call) -> str:
         label = self.evaluator.show(call.code)

@@ -1,7 +1,5 @@
 """R's habits in a formula: those that we follow, and those that we answer with our own spelling."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 
@@ -33,8 +31,7 @@ OPTIONS = {
 
 
 def translated(hidden: str, own_functions: Collection[str]) -> str:
-    """Formula text with its columns hidden, in Python's spelling. The caller's functions come
-    first."""
+    """Respell a formula whose columns are hidden. The caller's own functions come first."""
     pieces = re.split(_STRING, hidden)
     for k in range(0, len(pieces), 2):
         text = pieces[k].replace("^", "**")

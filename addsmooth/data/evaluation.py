@@ -1,7 +1,5 @@
 """The formula's expressions, evaluated on plain columns."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -51,15 +49,12 @@ class Evaluator:
             return scope[code]
         try:
             with np.errstate(all="ignore"):
-                return stateful_eval(
-                    code, {**TRANSFORMS, **self.functions, **scope}, {}, self.state, None
-                )
+                names = {**TRANSFORMS, **self.functions, **scope}
+                return stateful_eval(code, names, {}, self.state, None)
         except Exception as error:
             for name in self.parsed.columns([code]):
                 table.numbers(scope[self.parsed.names.alias(name)], name)  # text is the usual cause
-            raise SmoothError(
-                f"Cannot evaluate {self.show(code)}: {self.show(str(error))}"
-            ) from error
+            raise SmoothError(self.show(f"Cannot evaluate {self.show(code)}: {error}")) from error
 
     def column(self, code: str, scope: Scope, rows: int) -> pd.Series:
         """One value for each row."""
@@ -80,21 +75,14 @@ class Evaluator:
 
     def factor(self, code: str, scope: Scope, rows: int) -> pd.Series:
         """Return a factor as a Categorical. Nested groups, a @ b, have the labels "a:b"."""
-        factor, *inner = (
-            self.column(own, scope, rows).astype("category") for own in code.split(" @ ")
-        )
-        for other in inner:
-            count = len(other.cat.categories)
-            codes, pairs = pd.factorize(
-                factor.cat.codes.astype(np.int64) * count + other.cat.codes, sort=True
-            )
-            sides = factor.cat.categories[pairs // count], other.cat.categories[pairs % count]
-            labels = [
-                ":".join(
-                    str(name).replace(":", "\\:") if k else str(name) for k, name in enumerate(both)
-                )
-                for both in zip(*sides, strict=True)
-            ]
+        each = [self.column(own, scope, rows).astype("category") for own in code.split(" @ ")]
+        factor = each[0]
+        for inner in (own.cat for own in each[1:]):
+            outer, count = factor.cat, len(inner.categories)
+            pairs = outer.codes.astype(np.int64) * count + inner.codes
+            codes, pairs = pd.factorize(pairs, sort=True)
+            sides = outer.categories[pairs // count], inner.categories[pairs % count]
+            labels = [f"{a}:" + str(b).replace(":", "\\:") for a, b in zip(*sides, strict=True)]
             factor = pd.Series(pd.Categorical.from_codes(codes, labels))
         return factor
 
@@ -120,10 +108,8 @@ class Evaluator:
 
 def is_marked(values: Any) -> bool:
     """Whether C() made them."""
-    return (
-        getattr(getattr(values, "__formulaic_metadata__", None), "kind", None)
-        is Factor.Kind.CATEGORICAL
-    )
+    metadata = getattr(values, "__formulaic_metadata__", None)
+    return metadata is not None and metadata.kind is Factor.Kind.CATEGORICAL
 
 
 def finite(values: Array, name: str) -> Array:

@@ -1,7 +1,5 @@
 """Text that should not pass for a factor's labels: numbers, dates, and misspelt levels."""
 
-from __future__ import annotations
-
 import pandas as pd
 
 from addsmooth.errors import SmoothError, warn
@@ -43,14 +41,11 @@ def _refuse_values(name: str, text: pd.Series) -> None:
     # Ordinals and codes such as 1a end in letters too, but differ in them, and have no space.
     spaced = text.str.contains(r"\d\s+\D")
     commonest = units.mode().iloc[0] if units.notna().any() else None
-    amounts = units.notna() & (
-        (units == commonest) | (units == "") | (spaced & (units.str.len() <= 3))
-    )
+    alike = (units == commonest) | (units == "") | (spaced & (units.str.len() <= 3))
+    amounts = units.notna() & alike
     amounts &= ~units.str.lower().isin(["st", "nd", "rd", "th", "s"]) | spaced
-    for kind, found, call in (
-        ("dates", text.str.fullmatch(_DATE), "to_datetime"),
-        ("numbers", amounts, "to_numeric"),
-    ):
+    dates = text.str.fullmatch(_DATE)
+    for kind, found, call in (("dates", dates, "to_datetime"), ("numbers", amounts, "to_numeric")):
         others = text[~found]
         placeholders = len(others) <= 2 and not others.str.contains(r"\d").any()
         if found.sum() >= FEWEST and (placeholders or found.mean() > 0.8):
@@ -58,12 +53,10 @@ def _refuse_values(name: str, text: pd.Series) -> None:
             example = next(iter([*others, *unreadable, *text]))
             raise SmoothError(
                 f"{name!r} must be numeric, but holds {kind} as text, such as {example!r}. "
-                f"Convert it with pd.{call}, "
-                f"or write C({name}) if it is a factor."
+                f"Convert it with pd.{call}, or write C({name}) if it is a factor."
             )
 
 
 def _listed(levels: pd.Series) -> str:
-    return ", ".join(
-        map(repr, levels.sort_values(key=lambda text: text.str.strip().str.casefold())[:6])
-    )
+    ordered = levels.sort_values(key=lambda text: text.str.strip().str.casefold())
+    return ", ".join(map(repr, ordered[:6]))

@@ -1,7 +1,5 @@
 """The linear terms' columns, which formulaic encodes."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
@@ -17,7 +15,7 @@ from addsmooth.data import table
 from addsmooth.data.evaluation import Evaluator, Scope, finite
 from addsmooth.errors import SmoothError
 from addsmooth.projection.points import Array
-from addsmooth.terms import INTERCEPT
+from addsmooth.terms.term import INTERCEPT
 
 SPARSE_CELLS = 10_000_000  # beyond so many, formulaic's dense matrices would be copied too often
 
@@ -47,17 +45,13 @@ class LinearEncoder:
         if self._spec is None:
             return self._learned or {"transforms": {}, "levels": {}}
         states = self._spec.encoder_state.items()
-        levels = {
-            code: list(state["categories"]) for code, (_, state) in states if "categories" in state
-        }
+        levels = {k: list(state["categories"]) for k, (_, state) in states if "categories" in state}
         return {"transforms": self._spec.transform_state, "levels": levels}
 
     def arrays(self, scope: Scope, rows: int) -> dict[str, Array]:
         if self._codes in ([], ["1"]):
             return {INTERCEPT: np.ones((rows, 1))} if self._codes else {}
-        used = {
-            alias: v for alias, v in scope.items() if any(alias in code for code in self._codes)
-        }
+        used = {k: values for k, values in scope.items() if any(k in code for code in self._codes)}
         for alias, values in used.items():
             if alias in self._codes and values.dtype.kind == "f":
                 finite(values.to_numpy(), self.evaluator.show(alias))
@@ -68,14 +62,12 @@ class LinearEncoder:
             with np.errstate(all="ignore"), warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # unseen levels were refused already
                 spec, context = self._spec or self._first_spec(), self.evaluator.functions
-                matrix = spec.get_model_matrix(
-                    frame, context=context, output=output, na_action="ignore"
-                )
+                options = {"context": context, "output": output, "na_action": "ignore"}
+                matrix = spec.get_model_matrix(frame, **options)
             values = matrix.astype(float) if output == "sparse" else np.asarray(matrix, float)
         except Exception as error:
-            raise SmoothError(
-                f"Cannot encode the linear terms: {self.evaluator.show(str(error))}"
-            ) from error
+            reason = self.evaluator.show(str(error))
+            raise SmoothError(f"Cannot encode the linear terms: {reason}") from error
         self._spec, arrays = self._spec or matrix.model_spec, {}
         for term, at in zip(self.terms, matrix.model_spec.term_indices.values(), strict=True):
             own: Any = values[:, list(at)]
@@ -85,15 +77,13 @@ class LinearEncoder:
         return arrays
 
     def column_names(self) -> dict[str, tuple[str, ...]]:
-        """By term, once rows were encoded."""
+        """Return each term's column names, which are known once rows were encoded."""
         if self._spec is None:
             return {INTERCEPT: (INTERCEPT,)} if self._codes else {}
         found, names = {}, self._spec.column_names
         for term, at in zip(self.terms, self._spec.term_indices.values(), strict=True):
             if not at:
-                raise SmoothError(
-                    f"{self.label(term)} has a single level. Remove it from the formula."
-                )
+                raise SmoothError(f"{self.label(term)} has a single level. Remove it.")
             columns = [re.sub(r"\b_d(\d+_)\b", r"_v\1", names[k]) for k in at]
             for factor in term.factors:
                 if column := self.evaluator.parsed.names.column(factor.expr):
@@ -107,23 +97,14 @@ class LinearEncoder:
 
     def _first_spec(self) -> ModelSpec:
         def recoded(factor: Factor) -> Factor:
-            return (
-                Factor(_in_days(factor.expr), eval_method="lookup")
-                if factor.expr in self.times
-                else factor
-            )
+            dated = factor.expr in self.times
+            return Factor(_in_days(factor.expr), eval_method="lookup") if dated else factor
 
-        formula = Formula(
-            [FormulaicTerm(map(recoded, term.factors)) for term in self.terms], _ordering="none"
-        )
-        learned = self.learned
-        levels = {
-            code: (Factor.Kind.CATEGORICAL, {"categories": own})
-            for code, own in learned["levels"].items()
-        }
-        return ModelSpec(
-            formula=formula, transform_state=dict(learned["transforms"]), encoder_state=levels
-        )
+        terms = [FormulaicTerm(map(recoded, term.factors)) for term in self.terms]
+        formula, kind = Formula(terms, _ordering="none"), Factor.Kind.CATEGORICAL
+        transforms = dict(self.learned["transforms"])
+        levels = {code: (kind, {"categories": own}) for code, own in self.learned["levels"].items()}
+        return ModelSpec(formula=formula, transform_state=transforms, encoder_state=levels)
 
 
 def _in_days(alias: str) -> str:

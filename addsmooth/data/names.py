@@ -1,7 +1,5 @@
 """Column names, swapped for plain identifiers before formulaic or Python sees them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field

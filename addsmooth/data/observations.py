@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -21,7 +22,7 @@ from addsmooth.errors import SmoothError, check_choice
 from addsmooth.likelihoods.choice import family_for
 from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.projection.points import Array, Points
-from addsmooth.terms import Term
+from addsmooth.terms.term import Term
 
 NOISE = "noise"  # the name of the predictor that a `variance` formula gives
 
@@ -59,23 +60,12 @@ class Request:
         roles = [v for v in (given.get("weights"), given.get("offset")) if isinstance(v, str)]
         outside = outside_columns(formula, frame, scope)
         functions = [name for name in ("factor", "offset") if callable(scope.get(name))]
-        parsed = parse(
-            formula,
-            [*frame.columns, *outside],
-            [c for c in frame.columns if c not in roles],
-            functions,
-        )
+        dot = [name for name in frame.columns if name not in roles]
+        parsed = parse(formula, [*frame.columns, *outside], dot, functions)
         check_names(parsed, scope)
         chosen = family_for(family, quantile)
-        request = cls(
-            formula,
-            parsed,
-            captured(parsed, scope),
-            term_options(parsed, scope),
-            chosen,
-            outside=outside,
-            **given,
-        )
+        context, options = captured(parsed, scope), term_options(parsed, scope)
+        request = cls(formula, parsed, context, options, chosen, outside=outside, **given)
         request._check()
         formulas = dict.fromkeys(chosen.predictors[1:], "~ 1")
         for name in predictors or {}:
@@ -83,10 +73,8 @@ class Request:
         formulas |= predictors or {}
         if request.variance not in ("auto", "constant"):
             formulas[NOISE] = request.variance
-        any_column = parsed.columns(parsed.codes)[0] if formulas else ""
-        sides = {
-            n: cls.of(f"Q({any_column!r}) {text}", frame, scope) for n, text in formulas.items()
-        }
+        lhs = f"Q({parsed.columns(parsed.codes)[0]!r})" if formulas else ""  # any column will do
+        sides = {name: cls.of(f"{lhs} {text}", frame, scope) for name, text in formulas.items()}
         for name, side in sides.items():
             kinds = {call.kind for call in side.parsed.calls}
             if side.parsed.offsets or not side.parsed.has_intercept or kinds - {"s", "lla", "ladd"}:
@@ -100,11 +88,8 @@ class Request:
     @property
     def named(self) -> dict[str, str]:
         """The columns that give the "weights" and the "offset", if any do."""
-        return {
-            k: v
-            for k, v in (("weights", self.weights), ("offset", self.offset))
-            if isinstance(v, str)
-        }
+        given = {"weights": self.weights, "offset": self.offset}
+        return {role: name for role, name in given.items() if isinstance(name, str)}
 
     @property
     def series_columns(self) -> tuple[str, ...]:
@@ -123,9 +108,8 @@ class Request:
     def possible_factors(self) -> list[str]:
         """The columns that may be factors although they hold numbers."""
         marked = [code for code in self.parsed.predictors if code.startswith("C(")]
-        return self.parsed.columns(
-            [*marked, *(call.arguments[0] for call in self.parsed.calls if call.kind == "re")]
-        )
+        groups = [call.arguments[0] for call in self.parsed.calls if call.kind == "re"]
+        return self.parsed.columns([*marked, *groups])
 
     def rows(
         self, frame: pd.DataFrame, also: Mapping[str, pd.Series] | None = None
@@ -134,38 +118,30 @@ class Request:
 
         A row must have its values in `also` too.
         """
-        columns = {
-            name: table.row_values(frame, self.outside.get(name, name), name) for name in self.used
-        }
+        columns = {k: table.row_values(frame, self.outside.get(k, k), k) for k in self.used}
         w = table.row_weights(frame, self.weights)
         shift = table.row_numbers(frame, "offset", self.offset, default=0)
-        per_row = {
-            **columns,
-            **(also or {}),
-            "the weights": pd.Series(w, copy=False),
-            "the offset": pd.Series(shift, copy=False),
-        }
+        uncopied = partial(pd.Series, copy=False)
+        numbers = {"the weights": uncopied(w), "the offset": uncopied(shift)}
+        per_row = {**columns, **(also or {}), **numbers}
         keep = usable(per_row, self.missing) & (w > 0)
         if self.parsed.failures and keep.any():  # a row without trials says nothing
-            keep[keep] = (
-                sum(_counts(Evaluator(self.parsed, self.context), _subset(columns, keep))) > 0
-            )
+            evaluator = Evaluator(self.parsed, self.context)
+            keep[keep] = sum(_counts(evaluator, _subset(columns, keep))) > 0
         return _subset(columns, keep), w[keep], shift[keep], keep
 
     def response(
         self, design: Design, columns: PlainColumns, weights: Array, offset: Array
     ) -> Response:
-        """For rows of the design's kind, whether or not it was learned from them."""
+        """Compute the response in rows of the design's kind, whether or not it has seen them."""
         evaluator, rows, parsed = design.evaluator, len(weights), self.parsed
         if parsed.failures:
             hits, misses = _counts(evaluator, columns)
             y, weights = hits / (hits + misses), weights * (hits + misses)
         else:
-            scope = evaluator.scope(
-                {name: columns[name] for name in parsed.columns([parsed.response])}
-            )
+            scope = evaluator.scope({k: columns[k] for k in parsed.columns([parsed.response])})
             values = evaluator.column(parsed.response, scope, rows)
-            if self.family.counts and self.family.bounds[1] == 1 and table.is_text(values):
+            if self.family.binary and table.is_text(values):
                 y = _second_level(values, design)
             else:
                 y = evaluator.numbers(parsed.response, scope, rows, table.AS_RESPONSE)
@@ -184,16 +160,9 @@ class Request:
                 "A variance formula is for the Gaussian family, with the identity link and no "
                 "quantile."
             )
-        names = (
-            self.serial
-            if isinstance(self.serial, tuple | list) and len(self.serial) == 2
-            else [self.serial]
-        )
-        if not (
-            self.serial is False
-            or self.serial is None
-            or all(isinstance(name, str) for name in names)
-        ):
+        pair = isinstance(self.serial, tuple | list) and len(self.serial) == 2
+        named = all(isinstance(name, str) for name in (self.serial if pair else [self.serial]))
+        if not (named or self.serial is False or self.serial is None):
             raise SmoothError(
                 "serial must be 'auto', False, the time column's name, or (time, unit), not "
                 f"{self.serial!r}."
@@ -202,7 +171,7 @@ class Request:
             raise SmoothError("serial= is for families with one predictor.")
         if self.series_columns and not self.family.of_mean:
             raise SmoothError("serial= is not for quantiles. Use cov_type='HAC' for their errors.")
-        if self.parsed.failures and not (self.family.counts and self.family.bounds[1] == 1):
+        if self.parsed.failures and not self.family.binary:
             raise SmoothError(
                 "A response cbind(successes, failures) needs family='binomial' or 'quasibinomial'."
             )
@@ -257,17 +226,18 @@ class Observations:
         points = side.points if columns is None else side.encode(columns, rows)
         return Points({f"({name}) {label}": x for label, x in points.terms.items()})
 
-    def take(self, rows: Array, learned: Sequence[Mapping[str, Any]] = ()) -> Observations:
+    def take(self, rows: Array) -> Observations:
         """Keep the rows of a mask."""
         columns, dropped = _subset(self.design.columns, rows), self.dropped + int((~rows).sum())
         own = self.weights[rows], self.offset[rows], self.index[rows]
-        return self.of(self.request, columns, *own, dropped, learned)
+        return self.of(self.request, columns, *own, dropped)
 
     def checked(self, marked: list[str]) -> Observations:
         """`marked` are the columns that came as categoricals."""
         for design in (self.design, *self.sides.values()):
             check_design(design, marked, bool(self.response.family.scale))
-        self.response.check(self.design.response_name)
+        self.response.check_range(self.design.response_name)
+        self.response.family.check(self.response.y, self.design.response_name)
         return self
 
 
@@ -295,16 +265,12 @@ def _counts(evaluator: Evaluator, columns: PlainColumns) -> list[Array]:
     parsed = evaluator.parsed
     scope = evaluator.scope(columns)
     rows = len(next(iter(columns.values())))
-    counts = {
-        code: evaluator.numbers(code, scope, rows, "")
-        for code in (parsed.response, str(parsed.failures))
-    }
-    for code, values in counts.items():
+    codes = parsed.response, str(parsed.failures)
+    counts = [evaluator.numbers(code, scope, rows, "") for code in codes]
+    for name, values in zip(map(evaluator.show, codes), counts, strict=True):
         if (values < 0).any():
-            raise SmoothError(
-                f"{evaluator.show(code)} counts trials in cbind(), but has {values.min():g}."
-            )
-    return [counts[parsed.response], counts[str(parsed.failures)]]
+            raise SmoothError(f"{name} counts trials in cbind(), but has {values.min():g}.")
+    return counts
 
 
 def _second_level(values: pd.Series, design: Design) -> Array:

@@ -1,7 +1,5 @@
 """The options of smooth terms, checked."""
 
-from __future__ import annotations
-
 import datetime
 from collections.abc import Mapping
 from typing import Any
@@ -35,15 +33,12 @@ def checked_options(label: str, given: Mapping[str, Any], count: int) -> dict[st
         elif name == "bounds":
             options[name] = low, high = _numbers(label, name, value, [2], "(low, high)")
             if not -np.inf < low < high < np.inf:
-                raise SmoothError(
-                    f"bounds in {label} must be finite and increasing, not {value!r}."
-                )
+                raise SmoothError(f"bounds in {label} must be finite and increase, not {value!r}.")
         else:
             if name == "period" and isinstance(value, list | tuple):  # None: not cyclic
                 value = [np.inf if item is None else item for item in value]
-            widths = _numbers(
-                label, name, value, [1, count], f"one number, or {count}: one per covariate"
-            )
+            form = f"one number, or {count}: one per covariate"
+            widths = _numbers(label, name, value, [1, count], form)
             if not all(width > 0 for width in widths):
                 raise SmoothError(f"{name} in {label} must be positive (or np.inf), not {value!r}.")
             options[name] = widths * (count // len(widths))
@@ -52,14 +47,10 @@ def checked_options(label: str, given: Mapping[str, Any], count: int) -> dict[st
 
 def _numbers(label: str, name: str, value: Any, lengths: list[int], form: str) -> tuple[float, ...]:
     items = list(value) if pd.api.types.is_list_like(value) else [value]
-    items = [
-        pd.Timedelta(item) / DAY if isinstance(item, datetime.timedelta | np.timedelta64) else item
-        for item in items
-    ]
+    durations = datetime.timedelta | np.timedelta64
+    items = [pd.Timedelta(item) / DAY if isinstance(item, durations) else item for item in items]
     numeric = all(np.ndim(item) == 0 and np.asarray(item).dtype.kind in "iuf" for item in items)
     if len(items) not in lengths or not numeric or isinstance(value, Mapping | set):
-        raise SmoothError(
-            f"{name} in {label} must be {form}, not {value!r}. "
-            + ("Give time in days." if name == "period" else "Leave it out to select it.")
-        )
+        hint = "Give time in days" if name == "period" else "Leave it out to select it"
+        raise SmoothError(f"{name} in {label} must be {form}, not {value!r}. {hint}.")
     return tuple(map(float, items))

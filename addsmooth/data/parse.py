@@ -1,7 +1,5 @@
 """Formula text, split into a response, linear terms and smooth calls. Nothing is evaluated here."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 from collections.abc import Collection, Iterator, Mapping
@@ -19,6 +17,8 @@ from addsmooth.data import dialect
 from addsmooth.data.names import Names, kept
 from addsmooth.errors import SmoothError, check_choice, unknown
 from addsmooth.terms import OPTIONS
+
+_BITWISE = ast.BitAnd | ast.BitOr | ast.BitXor
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,8 @@ class Parsed:
 
     @property
     def response_name(self) -> str:
-        return self.names.show(
-            f"cbind({self.response}, {self.failures})" if self.failures else self.response
-        )
+        code = f"cbind({self.response}, {self.failures})" if self.failures else self.response
+        return self.names.show(code)
 
     @property
     def has_intercept(self) -> bool:
@@ -109,40 +108,23 @@ def parse(
             f"{text!r} must have one response. Fit one model for each, or write a sum as I(a + b)."
         )
     calls = tuple(call for term in right if (call := _call(term, names)))
-    offsets = {
-        term: code for term in right if "offset" not in functions and (code := _offset(term, names))
-    }
-    smoothed = names.columns(
-        " ".join([*offsets.values(), *(code for call in calls for code in call.arguments)])
-    )
+    offsets = {t: code for t in right if "offset" not in functions and (code := _offset(t, names))}
+    arguments = [code for call in calls for code in call.arguments]
+    smoothed = names.columns(" ".join([*offsets.values(), *arguments]))
     extra = [names.alias(column) for column in dot if column not in smoothed]
     if "." in hidden:
         right = list(_formula(hidden, text, extra).rhs)
 
-    linear = tuple(
-        _linear(term) for term in right if not _call(term, names) and term not in offsets
-    )
+    linear = tuple(_linear(t) for t in right if not _call(t, names) and t not in offsets)
     if not (linear or calls):
         raise SmoothError(f"{text!r} has no terms. Write 'y ~ 1' for a constant.")
-    response = _tree(left[0].factors[0].expr)
-    outcomes = (
-        response.args
-        if isinstance(response, ast.Call) and ast.unparse(response.func) == "cbind"
-        else [response]
-    )
+    response: Any = _tree(left[0].factors[0].expr)
+    outcomes = response.args if _name(response) == "cbind" else [response]
     if outcomes != [response] and len(outcomes) != 2:
         raise SmoothError("cbind() takes two columns: the successes and the failures.")
     first, *failures = (_data_code(side, names) for side in outcomes)
-    return Parsed(
-        names,
-        first,
-        linear,
-        calls,
-        dot,
-        tuple(offsets.values()),
-        next(iter(failures), None),
-        as_in_r,
-    )
+    second = next(iter(failures), None)
+    return Parsed(names, first, linear, calls, dot, tuple(offsets.values()), second, as_in_r)
 
 
 def check_names(parsed: Parsed, context: Mapping[str, Any]) -> None:
@@ -208,7 +190,7 @@ def _call(term: FormulaicTerm, names: Names) -> Call | None:
     by = options.pop("by", None)
     if isinstance(by, ast.Constant):
         by = ast.Name(names.alias(str(by.value))) if by.value is not None else None
-    if isinstance(by, ast.Call) and ast.unparse(by.func) == "C":
+    if isinstance(by, ast.Call) and _name(by) == "C":
         by.args, by.keywords = by.args[:1], []
     arguments = tuple(_data_code(argument, names) for argument in call.args)
     codes = {name: ast.unparse(value) for name, value in options.items()}
@@ -221,17 +203,14 @@ def _random(call: Any, label: str, names: Names) -> Call:
     if curved and len(arguments[1].args) == 1 and not arguments[1].keywords:
         arguments[1] = arguments[1].args[0]
     slope = arguments[-1]  # lme4's `0 + x` and `x + z` would pass for arithmetic
-    if len(arguments) == 2 and (
-        isinstance(getattr(slope, "op", None), ast.Add | ast.Sub) or _name(slope) == "C"
-    ):
+    summed = isinstance(getattr(slope, "op", None), ast.Add | ast.Sub)
+    if len(arguments) == 2 and (summed or _name(slope) == "C"):
         raise SmoothError(
             f"In {label}, the slope must be one numeric column, and comes with an intercept. Write "
             "arithmetic in I(), and an effect for each level of f as re(g:f)."
         )
-    odd = any(
-        isinstance(a, ast.Constant | ast.Starred) or any(map(_is_smooth, ast.walk(a)))
-        for a in arguments
-    )
+    odd = any(isinstance(argument, ast.Constant | ast.Starred) for argument in arguments)
+    odd |= any(_is_smooth(node) for argument in arguments for node in ast.walk(argument))
     if call.keywords or odd or len(arguments) not in (1, 2):
         raise SmoothError(
             f"Cannot read {label}. Write re(g) for an intercept in each group, re(g, x) to add one "
@@ -240,9 +219,8 @@ def _random(call: Any, label: str, names: Names) -> Call:
     for node in ast.walk(arguments[0]) if _name(arguments[0]) is None else ():
         if isinstance(node, ast.Name) and node.id.startswith("_v"):
             node.id = kept(node.id)
-    return Call(
-        ast.unparse(call), "re", tuple(_data_code(a, names) for a in arguments), None, {}, curved
-    )
+    codes = tuple(_data_code(argument, names) for argument in arguments)
+    return Call(ast.unparse(call), "re", codes, None, {}, curved)
 
 
 def _offset(term: FormulaicTerm, names: Names) -> str | None:
@@ -277,9 +255,7 @@ def _keep_types(tree: ast.expr) -> ast.expr:
         inner: list[ast.expr] = []
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "C":
             inner = node.args[:1]
-        elif isinstance(node, ast.BinOp) and isinstance(
-            node.op, ast.BitAnd | ast.BitOr | ast.BitXor
-        ):
+        elif isinstance(node, ast.BinOp) and isinstance(node.op, _BITWISE):
             inner = [node.left, node.right]
         elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Invert):
             inner = [node.operand]
@@ -296,7 +272,7 @@ def _is_smooth(node: ast.AST) -> bool:
 
 
 def _outermost_names(node: ast.AST) -> Iterator[tuple[ast.AST, str]]:
-    """Names and dotted names."""
+    """Yield the names and the dotted names in some code."""
     root = node
     while isinstance(root, ast.Attribute):
         root = root.value
@@ -311,6 +287,4 @@ def _tree(code: str) -> ast.expr:
     try:
         return ast.parse(code, mode="eval").body
     except SyntaxError:
-        raise SmoothError(
-            f"Cannot read {code!r} in the formula. Put odd names in backticks."
-        ) from None
+        raise SmoothError(f"Cannot read {code!r}. Put odd names in backticks.") from None

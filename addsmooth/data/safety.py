@@ -1,7 +1,5 @@
 """What a formula read from a file may contain: a file must not run code of its choosing."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The caller's variables that a formula names: arrays, functions, constants and options."""
 
-from __future__ import annotations
-
 import builtins
 import copy
 import re
@@ -30,11 +28,8 @@ def outside_columns(formula: str, frame: pd.DataFrame, scope: Scope) -> dict[str
     """The caller's arrays that the formula names, and that have a value for each row."""
     named = {name for name in re.findall(r"[^\W\d]\w*", formula) if name not in frame.columns}
     arrays = {name: scope[name] for name in sorted(named) if name in scope}
-    return {
-        name: values
-        for name, values in arrays.items()
-        if isinstance(values, np.ndarray | pd.Series) and values.shape == (len(frame),)
-    }
+    arrays = {k: own for k, own in arrays.items() if isinstance(own, np.ndarray | pd.Series)}
+    return {name: values for name, values in arrays.items() if values.shape == (len(frame),)}
 
 
 def captured(parsed: Parsed, scope: Scope) -> dict[str, Any]:
@@ -53,7 +48,7 @@ def captured(parsed: Parsed, scope: Scope) -> dict[str, Any]:
 
 
 def term_options(parsed: Parsed, scope: Scope) -> list[dict[str, Any]]:
-    """Checked, and as plain numbers."""
+    """Evaluate and check each call's options, as plain numbers."""
     found = []
     for call in parsed.calls:
         given = {name: _option(parsed, code, scope) for name, code in call.options.items()}

@@ -36,9 +36,4 @@ class Specification:
     @property
     def exog_names(self) -> list[str]:
         """The intercept and the linear columns."""
-        return [
-            name
-            for term in self.observations.design.terms
-            if term.linear
-            for name in term.covariates
-        ]
+        return [name for term in self.observations.design.terms.linear for name in term.covariates]

@@ -4,8 +4,6 @@ A plain column is float64 (which `bool` and `int64` become where values are miss
 a timedelta, or a Categorical. It never shares memory with the caller's data.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
@@ -57,16 +55,13 @@ def as_frame(data: Any) -> pd.DataFrame:
         data = pd.DataFrame(data)
     elif not isinstance(data, pd.DataFrame):
         if is_partitioned(data):
-            raise SmoothError(
-                "This call takes a table in memory. Call .compute() on a part of the Dask table."
-            )
+            raise SmoothError("This call takes a table in memory: compute() part of the Dask one.")
         native = nw.from_native(data, pass_through=True)
         if isinstance(native, nw.LazyFrame):
             raise SmoothError("The data are a lazy table. Call .collect() on it first.")
         if not isinstance(native, nw.DataFrame):
-            raise SmoothError(
-                f"The data must be a pandas, polars or pyarrow table, not {type(data).__name__}."
-            )
+            kind = type(data).__name__
+            raise SmoothError(f"The data must be a pandas, polars or pyarrow table, not {kind}.")
         return _Foreign(native)  # type: ignore[return-value]
     return data.set_axis([str(name) for name in data.columns], axis=1)
 
@@ -92,9 +87,8 @@ def row_values(frame: pd.DataFrame, given: Any, what: str) -> pd.Series:
             f"{what} must be a column name or one value for each of the {len(frame)} rows, "
             f"but has shape {np.shape(given)}."
         )
-    return plain(
-        pd.Series(given if isinstance(given, pd.Series | pd.Index) else np.asarray(given)), what
-    )
+    values = given if isinstance(given, pd.Series | pd.Index) else np.asarray(given)
+    return plain(pd.Series(values), what)
 
 
 def row_numbers(frame: pd.DataFrame, what: str, given: Any, default: float) -> Array:
@@ -131,17 +125,13 @@ def plain(values: pd.Series, name: str) -> pd.Series:
     if dtype.kind == "c":
         raise SmoothError(f"{name!r} holds complex numbers. Use their real and imaginary parts.")
     kind = types.infer_dtype(values.dropna() if types.is_object_dtype(dtype) else values)
+    if kind in ("boolean", "integer") and not values.hasnans:
+        return pd.Series(values.to_numpy(bool if kind == "boolean" else np.int64, copy=True))
+    if kind == "integer" and values.abs().max() > 2**53:  # as floats they would merge
+        return pd.Series(pd.Categorical(values.astype(object).where(values.notna(), None)))
     if dtype.kind in "biuf" or kind in _NUMBERS:
-        whole = kind in ("boolean", "integer") and not values.hasnans
-        if (
-            kind == "integer" and not whole and values.abs().max() > 2**53
-        ):  # as floats they would merge
-            return pd.Series(pd.Categorical(values.astype(object).where(values.notna(), None)))
-        numbers = values if whole else values.where(values.notna(), np.nan)
-        target = float if not whole else bool if kind == "boolean" else np.int64
-        return pd.Series(
-            numbers.to_numpy(target, copy=True, **({} if whole else {"na_value": np.nan}))
-        )
+        values = values.where(values.notna(), np.nan)
+        return pd.Series(values.to_numpy(float, copy=True, na_value=np.nan))
     if kind in ("date", "datetime", "datetime64"):
         return pd.to_datetime(values, utc=any(getattr(v, "tzinfo", None) for v in values))
     if kind in ("timedelta", "timedelta64"):
@@ -166,7 +156,7 @@ def typical(values: pd.Series, statistic: str) -> Any:
 
 
 def numbers(values: pd.Series, name: str, remedy: str = AS_FACTOR) -> Array:
-    """As float64, with time in days. Missing values are NaN."""
+    """Return a column as float64, with time in days and NaN for missing values."""
     if is_factor(values):
         levels = values.cat.categories
         if levels.dtype.kind in "biuf" or not len(levels):
@@ -186,11 +176,9 @@ def in_kind_of(example: pd.Series, x: Array) -> Any:
     if example.dtype.kind not in "mM":
         return x
     elapsed = pd.TimedeltaIndex(np.round(x * 86_400e3).astype("timedelta64[ms]"))
-    return (
-        elapsed
-        if example.dtype.kind == "m"
-        else pd.Timestamp(0, unit="s", tz=example.dt.tz) + elapsed
-    )
+    if example.dtype.kind == "m":
+        return elapsed
+    return pd.Timestamp(0, unit="s", tz=example.dt.tz) + elapsed
 
 
 def conform(values: pd.Series, example: pd.Series, name: str) -> pd.Series:
@@ -237,16 +225,10 @@ def subset(values: pd.Series, keep: Array) -> pd.Series:
 
 
 def _changed(name: str, kind: str, values: pd.Series) -> SmoothError:
-    return SmoothError(
-        f"{name!r} held {kind} in the fit, but the new data has {values.iloc[0]!r}. "
-        "Give it as in the fit."
-    )
+    found = f"{name!r} held {kind} in the fit, but the new data has {values.iloc[0]!r}."
+    return SmoothError(f"{found} Give it as in the fit.")
 
 
 def categoricals(frame: pd.DataFrame, names: Iterable[str]) -> list[str]:
     """The columns that the user has made factors of."""
-    return [
-        name
-        for name in names
-        if name in frame.columns and isinstance(column(frame, name).dtype, pd.CategoricalDtype)
-    ]
+    return [name for name in names if name in frame.columns and is_factor(column(frame, name))]

@@ -1,55 +1,77 @@
 """Rows that are copies of others, as after a bad merge, and not alike by chance."""
 
-from __future__ import annotations
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from addsmooth.projection.points import Array, Points
+from addsmooth.data.observations import Observations
+from addsmooth.projection.points import Array
 
 FEWEST_DISTINCT = 20
 FEWEST_COPIES = 0.02  # of the rows: fewer change nothing
 FEWEST_EXPECTED = 10.0  # disagreements that chance would have brought
+RARELY = 0.1  # of what chance would have brought
+FINE = 0.5  # a covariate is fine if it has this share of the distinct values that the finest has
 
 
-def originals(points: Points, y: Array, *others: Array) -> Array | None:
-    """For each row, the first one that it equals; or None if rows agree only as chance allows.
+def copies_among(rows: Observations) -> Array | None:
+    """Number the rows so that copies share a number. Return None if there are none.
+
+    A linear model takes its rows as they are, as in statsmodels, and so does a named series.
+    """
+    response, terms = rows.response, dict(rows.design.points.terms)
+    if not rows.design.terms.smooth or rows.request.series_columns:
+        return None
+    for name in rows.sides:
+        terms |= rows.side_points(name).terms
+    y, columns = response.y, [column for x in terms.values() for column in x.T]
+    if any(_distinct(x) > (1 - FEWEST_COPIES) * len(y) for x in (y, *reversed(columns[-2:]))):
+        return None  # one nearly unique column settles it
+    # A merge also brings columns in which the copies differ, and those have few values.
+    counts = np.array([_distinct(column) for column in columns])
+    fine = [columns[j] for j in np.flatnonzero(counts >= FINE * counts.max())]
+    for own in [fine, columns] if counts.max() >= FEWEST_DISTINCT else [columns]:
+        if (found := _copies(y, [*own, response.weights, response.offset])) is not None:
+            return found
+    return None
+
+
+def _distinct(values: Array) -> int:
+    return 1 + int(np.count_nonzero(np.diff(np.sort(values))))
+
+
+def _copies(y: Array, columns: Sequence[Array]) -> Array | None:
+    """Number the distinct rows, unless equal ones agree only as chance allows.
 
     Equal rows are copies if rows that share their covariates never differ in the response, or the
     other way round, where by chance many would; or if every row comes a multiple of some k times.
     """
-    n, columns = len(y), [column for x in points.terms.values() for column in x.T]
-    for column in (y, *reversed(columns[-2:])):  # one nearly unique column settles it
-        if np.count_nonzero(np.diff(np.sort(column))) > (1 - FEWEST_COPIES) * n:
-            return None
-    hashed = np.zeros(n, np.uint64)
-    for column in (*columns, *others):
+    hashed = np.zeros(len(y), np.uint64)
+    for column in columns:
         hashed = hashed * np.uint64(1_000_003) + pd.util.hash_array(column + 0.0)
     covariates, responses = pd.factorize(hashed)[0], pd.factorize(y + 0.0)[0]
     row = pd.factorize(covariates * (responses.max() + 1) + responses)[0]
     counts = np.bincount(row)
-    if not FEWEST_DISTINCT <= len(counts) <= (1 - FEWEST_COPIES) * n:
+    if not FEWEST_DISTINCT <= len(counts) <= (1 - FEWEST_COPIES) * len(y):
         return None
     order = np.argsort(row, kind="stable")
     firsts = order[np.cumsum(counts) - counts]
-    if _determines(covariates, responses, firsts, 0.0) or _determines(
-        responses, covariates, firsts, 0.1
-    ):
-        return np.asarray(firsts[row])
-    multiple = int(np.gcd.reduce(counts))
-    if multiple == 1:
+    # Split follow-up repeats only the rows without an event, where a merge would repeat any.
+    unusual = responses[firsts] != np.bincount(responses).argmax()
+    if unusual[counts > 1].mean() < RARELY * unusual.mean():
         return None
-    found = np.empty(n, int)
-    found[order] = np.repeat(order[::multiple], multiple)
-    return found
+    by_response = _determines(responses, covariates, firsts, RARELY)
+    if by_response or _determines(covariates, responses, firsts, 0.0):
+        return row
+    multiple = int(np.gcd.reduce(counts))
+    return np.argsort(order) // multiple if multiple > 1 else None
 
 
 def _determines(given: Array, other: Array, distinct: Array, tolerance: float) -> bool:
     """Whether rows that agree in `given` also agree in `other`, far more often than by chance."""
     sizes, shares = np.bincount(given), np.bincount(other) / len(other)
     repeated, how_many = np.unique(sizes[sizes > 1], return_counts=True)
-    expected = sum(
-        count * (1 - np.sum(shares**size)) for size, count in zip(repeated, how_many, strict=True)
-    )
+    expected = how_many @ [1 - np.sum(shares**size) for size in repeated]
     found = np.count_nonzero(np.bincount(given[distinct]) > 1)
     return bool(expected >= FEWEST_EXPECTED and found <= tolerance * expected)

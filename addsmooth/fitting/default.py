@@ -1,7 +1,5 @@
 """The default fit as an estimator: its tuning is the `Selection` that the search resolves."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,22 +12,22 @@ from addsmooth.published.problem import UNDERSMOOTH, Chosen, Estimator, Problem,
 from addsmooth.search.finish import search
 from addsmooth.search.rows import Batch
 from addsmooth.search.stages import Settings
-from addsmooth.terms import Term
 from addsmooth.terms.curves import curves_of
 from addsmooth.terms.reading import Reading
+from addsmooth.terms.term import Smooth, Term, Terms
 
 
 @dataclass(frozen=True)
 class Default(Estimator):
-    """As the `pilot` of a published estimator, its multivariate term ignores `h` and λ."""
+    """The default fit. As a `pilot`, its multivariate term ignores `h` and λ."""
 
     pilot: bool = False
     criterion: str | None = None
 
-    def terms(self, problem: Problem) -> tuple[Term, ...]:
+    def terms(self, problem: Problem) -> Terms:
         """Blending doubles the bias of local constants, so those keep the published curve."""
 
-        def settled(term: Term) -> Term:
+        def settled(term: Smooth) -> Term:
             if term.degree == 0 and term.h is None:
                 h = curve_bandwidths(problem, curves_of((term,)))
                 return replace(term, h=(float(np.median(h)),))
@@ -37,36 +35,29 @@ class Default(Estimator):
                 return replace(term, kind="lla")
             return term
 
-        return tuple(map(settled, problem.terms))
+        return Terms(settled(term) if isinstance(term, Smooth) else term for term in problem.terms)
 
     def tune(self, problem: Problem) -> Tuning:
         terms, sample = self.terms(problem), problem.sample
         batch = Batch(sample.points, problem.y, sample.weights, np.zeros(len(sample)))
-        outcome = search(
-            terms, batch, Gaussian(), Settings(criterion=self.criterion, budget=problem.budget)
-        )
+        settings = Settings(criterion=self.criterion, budget=problem.budget)
+        outcome = search(terms, batch, Gaussian(), settings)
         columns = outcome.selection.columns.scaled(problem.criterion.inflation)
-        return self.tuning(
-            terms, replace(outcome.selection, columns=columns), outcome.state.predictor.coefficients
-        )
+        selection = replace(outcome.selection, columns=columns)
+        return self.tuning(terms, selection, outcome.state.predictor.coefficients)
 
     @staticmethod
-    def tuning(terms: tuple[Term, ...], selection: object, coefficients: Array) -> Tuning:
-        """With what each smooth term makes of its parts, for people."""
-        return {
-            "selection": selection,
-            "readings": Reading.of_terms(terms, selection, coefficients),
-        }
+    def tuning(terms: Terms, selection: object, coefficients: Array) -> Tuning:
+        """Join the selection and each smooth term's reading of its parts."""
+        readings = Reading.of_terms(terms, selection, coefficients)
+        return {"selection": selection, "readings": readings}
 
     def build(self, problem: Problem, tuning: Tuning) -> Smoother:
         return project(tuning["selection"].columns, problem.sample)
 
     def chosen(self, problem: Problem, tuning: Tuning) -> Chosen:
-        return {
-            key: row
-            for reading in tuning["readings"].values()
-            for key, row in reading.chosen.items()
-        }
+        readings = tuning["readings"].values()
+        return {key: row for reading in readings for key, row in reading.chosen.items()}
 
     def additivity(
         self, problem: Problem, tuning: Tuning, label: str, x: Array
@@ -76,10 +67,6 @@ class Default(Estimator):
     def undersmoothed(self, tuning: Tuning) -> Tuning:
         """Scaling a curve's penalty by s acts like scaling its bandwidth by s^(1/4)."""
         selection = tuning["selection"]
-        readings = {
-            label: reading.narrowed(UNDERSMOOTH) for label, reading in tuning["readings"].items()
-        }
-        return {
-            "selection": replace(selection, columns=selection.columns.scaled(UNDERSMOOTH**4)),
-            "readings": readings,
-        }
+        readings = {label: own.narrowed(UNDERSMOOTH) for label, own in tuning["readings"].items()}
+        columns = selection.columns.scaled(UNDERSMOOTH**4)
+        return {"selection": replace(selection, columns=columns), "readings": readings}

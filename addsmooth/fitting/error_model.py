@@ -13,7 +13,7 @@ from addsmooth.data.response import Response
 from addsmooth.errors import SmoothError
 from addsmooth.projection.points import Array, Points, Series
 from addsmooth.search.clusters import CLUSTER
-from addsmooth.search.rows import Batch
+from addsmooth.search.rows import COPIES, Batch
 from addsmooth.search.stages import Settings
 
 FEWEST_IN_SERIES = 30
@@ -27,53 +27,62 @@ class Errors:
     series: Series | None = None
     settings: Settings = Settings()
     sides: Points = Points({})
+    copies: Array | None = None  # a number that each row shares with its copies
 
     @classmethod
-    def of(cls, rows: Observations, clusters: Array | None) -> Errors:
+    def of(cls, rows: Observations, clusters: Array | None, copies: Array | None = None) -> Errors:
         """Both "auto"s are for Gaussian fits that select some smoothness.
 
         A quantile's steps and errors always need the size of the noise.
         """
         request, design, family = rows.request, rows.design, rows.request.family
-        automatic = family.least_squares and any(term.selects_smoothness for term in design.terms)
+        smooth = design.terms.smooth
+        automatic = family.least_squares and any(term.selects_smoothness for term in smooth)
         named = [design.columns[name].rename(name) for name in request.series_columns]
         # Given windows share each row among them, so that no row can be whitened by another.
-        tiled = [term.label for term in design.terms if np.isfinite(term.window or ()).any()]
+        tiled = [term.label for term in smooth if np.isfinite(term.window or ()).any()]
         if named and tiled:
             raise SmoothError(f"serial= needs the windows of {tiled[0]} selected. Remove window=.")
-        seeks_series = automatic and request.serial == "auto" and clusters is None and not tiled
+        seeks_series = automatic and request.serial == "auto" and clusters is copies is None
         settings = Settings(
             [rows.side_terms(name) for name in family.predictors[1:]],
             rows.side_terms(NOISE)[1:] if NOISE in rows.sides else None,
             (automatic and request.variance == "auto") or not family.of_mean,
-            possible_series(rows) if seeks_series else [],
+            possible_series(rows) if seeks_series and not tiled else [],
             0 if clusters is None else int(clusters.max()) + 1,
         )
         sides = {k: x for name in rows.sides for k, x in rows.side_points(name).terms.items()}
-        return cls(clusters, series_of(*named) if named else None, settings, Points(sides))
+        return cls(clusters, series_of(*named) if named else None, settings, Points(sides), copies)
 
     def take(self, rows: Array) -> Errors:
-        clusters = (
-            None if self.clusters is None else pd.factorize(self.clusters[rows], sort=True)[0]
-        )
+        clusters = renumbered(self.clusters, rows)
         settings = replace(self.settings, clusters=0 if clusters is None else clusters.max() + 1)
+        series = self.series and self.series.take(rows)
         return Errors(
-            clusters, self.series and self.series.take(rows), settings, self.sides.take(rows)
+            clusters, series, settings, self.sides.take(rows), renumbered(self.copies, rows)
         )
 
     def batch(self, points: Points, response: Response) -> Batch:
         terms = {**points.terms, **self.sides.terms}
         if self.clusters is not None:
             terms[CLUSTER] = self.clusters[:, None].astype(float)
-        return Batch(Points(terms), response.y, response.weights, response.offset, self.series)
+        weights = response.weights
+        if self.copies is not None:
+            terms[COPIES] = np.bincount(self.copies)[self.copies, None].astype(float)
+            weights = weights / terms[COPIES][:, 0]
+        return Batch(Points(terms), response.y, weights, response.offset, self.series)
+
+
+def renumbered(codes: Array | None, rows: Array) -> Array | None:
+    """Return some rows' codes, if there are any, counted from 0 without gaps."""
+    return None if codes is None else np.unique(codes[rows], return_inverse=True)[1]
 
 
 def series_of(time: pd.Series, unit: pd.Series | None = None) -> Series:
     """Time is counted in the usual step between neighbouring rows."""
     moments = table.numbers(time, str(time.name), "")
-    series = Series(
-        moments, np.zeros(len(time), int) if unit is None else pd.factorize(unit, sort=True)[0]
-    )
+    units = np.zeros(len(time), int) if unit is None else pd.factorize(unit, sort=True)[0]
+    series = Series(moments, units)
     follows = series.previous != np.arange(len(time))
     if not np.isfinite(moments).all() or not follows.any():
         raise SmoothError(
@@ -91,7 +100,7 @@ def series_of(time: pd.Series, unit: pd.Series | None = None) -> Series:
 def possible_series(rows: Observations) -> list[tuple[str, Series]]:
     """Smooth covariates that order the rows as a series does: dates or even steps, without ties."""
     design, found = rows.design, {}
-    for term in (term for term in design.terms if term.smooth and design.rows >= FEWEST_IN_SERIES):
+    for term in design.terms.smooth * (design.rows >= FEWEST_IN_SERIES):
         for name, x in zip(term.covariates, design.points.terms[term.label].T, strict=False):
             dated = name in design.columns and design.columns[name].dtype.kind in "mM"
             if name not in found and _orders_rows(x, dated):
@@ -100,11 +109,9 @@ def possible_series(rows: Observations) -> list[tuple[str, Series]]:
 
 
 def _orders_rows(x: Array, dated: bool) -> bool:
-    def gaps_of(values: Array) -> Array:
-        return np.diff(np.sort(values))
 
-    some = gaps_of(x[: int(10 * np.sqrt(len(x)))])  # enough to rule out most columns quickly
+    some = np.diff(np.sort(x[: int(10 * np.sqrt(len(x)))]))  # they rule out most columns quickly
     if some.min() <= (0 if dated else some.sum() / (4 * len(x))):
         return False
-    gaps = gaps_of(x)
+    gaps = np.diff(np.sort(x))
     return bool(gaps.min() > 0 and (dated or np.mean(gaps < 1.15 * gaps.min()) > 0.5))

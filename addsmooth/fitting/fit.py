@@ -15,6 +15,7 @@ from addsmooth.projection.points import Array
 from addsmooth.published.problem import Estimator, Problem, Tuning
 from addsmooth.search.finish import Outcome
 from addsmooth.search.selection import Selection
+from addsmooth.terms.parts import Finding
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +43,8 @@ class Fit:
         problem = centred.problem
         smoother = estimator.build(problem, tuning)
         coefficients = smoother.solve(problem.y[:, None])
-        return cls(
-            estimator, problem, tuning, smoother, coefficients, centred.shift, centred.precision
-        )
+        unit = centred.shift, centred.precision
+        return cls(estimator, problem, tuning, smoother, coefficients, *unit)
 
     @property
     def errors(self) -> Sample:
@@ -68,6 +68,10 @@ class Fit:
 
     @cached_property
     def centred_fit(self) -> Array:
+        """The fit at the rows, without the shift. The search may have read it there already."""
+        if self.outcome and self.posterior:
+            state = self.outcome.state
+            return np.asarray(state.rows.local.predict(state.predictor)[0] - self.shift)
         return self.read(self.problem.sample.points)
 
     @property
@@ -77,6 +81,11 @@ class Fit:
     @property
     def residuals(self) -> Array:
         return self.problem.y - self.centred_fit
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """The default fit's parts. Published estimators and fits from format 1 have none."""
+        return self.selection.findings if self.selection else ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,17 +1,15 @@
 """Run an estimator on a response: one projection, the default search, or a step from its pilot."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
 
 from addsmooth.data.response import Response
 from addsmooth.fitting.default import Default
-from addsmooth.fitting.error_model import Errors
+from addsmooth.fitting.error_model import Errors, renumbered
 from addsmooth.fitting.fit import Centred, Fit
-from addsmooth.likelihoods.quantile import Quantile
 from addsmooth.projection.penalised import Penalised
+from addsmooth.projection.points import Sample
 from addsmooth.projection.project import project
 from addsmooth.published import clusters
 from addsmooth.published.oracle_step import OracleStep, Splines
@@ -38,15 +36,13 @@ def run(
         fit = _default(estimator, base, response, errors, rows)
     elif family.least_squares:
         centred = Centred.of(base, y)
-        fit = Fit.of(estimator, centred, clusters.tune(estimator, centred.problem, errors.clusters))
+        fit = Fit.of(estimator, centred, _tuned(estimator, centred.problem, errors))
     else:
         fit = _one_step(estimator, base, response, errors)
-    if not isinstance(fit.family, Quantile):
-        return fit
-    if base.has_constant and fit.family.rests_on_ties(y, fit.predictor, response.weights):
-        return run(estimator, base, replace(response, family=fit.family.on_ties()), errors)
-    if isinstance(estimator, OracleStep):
-        steps = local_step(estimator, fit.problem, fit.tuning, y - fit.shift, fit.family.tau)
+    if base.has_constant and (tied := fit.family.on_ties(y, fit.predictor, response.weights)):
+        return run(estimator, base, replace(response, family=tied), errors)
+    if isinstance(estimator, OracleStep) and not family.of_mean:
+        steps = local_step(estimator, fit.problem, fit.tuning, y - fit.shift, fit.family)
         return replace(fit, coefficients=steps)
     return fit
 
@@ -55,10 +51,13 @@ def _default(
     estimator: Default, base: Problem, response: Response, errors: Errors, rows: Rows | None
 ) -> Fit:
     family, terms = response.family, base.terms
-    if estimator.pilot or any(term.degree == 0 for term in terms):
+    if estimator.pilot or any(term.degree == 0 for term in terms.smooth):
         start = family.predictor((response.y + family.centre(response.y, response.weights)) / 2)
         start = start if family.link else response.y - response.offset
-        terms = estimator.terms(Centred.of(base, start).problem)
+        problem = Centred.of(base, start).problem
+        if errors.copies is not None:
+            problem = problem.take(clusters.one_of_each(errors.copies))
+        terms = estimator.terms(problem)
     settings = replace(errors.settings, criterion=estimator.criterion, budget=base.budget)
     outcome = search(terms, rows or errors.batch(base.sample.points, response), family, settings)
     state, selection = outcome.state, outcome.selection
@@ -68,8 +67,9 @@ def _default(
     for own, shift in zip(settings.others, shifts[1:], strict=True):
         coefficients[state.layout.spans[own[0].label]] += shift  # the first term is the intercept
     solution = None if state.rows.slack else project(selection.columns, state.system.moments)
+    noise = outcome.errors(batch).sample()
     shares = state.solution.shares * np.r_[~state.layout.of_others, True]
-    fit = Fit(
+    return Fit(
         estimator,
         replace(base, sample=sample, y=y, origin=base, memo={}),
         estimator.tuning(terms, selection, coefficients),
@@ -78,12 +78,18 @@ def _default(
         shifts[0],
         status=state.status,
         family=state.working.likelihood,
-        noise=replace(outcome.errors(batch).sample(), points=points),
+        noise=Sample(points, noise.weights * batch.copies, noise.series),
         outcome=outcome,
     )
-    if selection.columns.blocks.blended:  # the search may have read the fit at the rows already
-        vars(fit)["centred_fit"] = batch.predict(state.predictor)[0] - shifts[0]
-    return fit
+
+
+def _tuned(estimator: Estimator, problem: Problem, errors: Errors) -> Tuning:
+    """Tune a published estimator, on one row from each set of copies."""
+    if errors.copies is None:
+        return clusters.tune(estimator, problem, errors.clusters)
+    rows = clusters.one_of_each(errors.copies)
+    tuning = clusters.tune(estimator, problem.take(rows), renumbered(errors.clusters, rows))
+    return clusters.stiffer(tuning, len(problem) / len(rows))  # type: ignore[no-any-return]
 
 
 def _one_step(estimator: Estimator, base: Problem, response: Response, errors: Errors) -> Fit:
@@ -96,20 +102,20 @@ def _one_step(estimator: Estimator, base: Problem, response: Response, errors: E
 
     def on_splines(splines: Splines, tuning: Tuning) -> State:
         columns = splines.columns(base, tuning)
-        each = enumerate(zip(columns.blocks.bases, columns.blocks.spans, strict=True))
+        each = enumerate(columns.blocks.placed)
         penalty = np.where(columns.penalty < np.inf, columns.penalty, 0)
         parts = [Part(k, basis, "curve", prior=Fixed(penalty[span])) for k, (basis, span) in each]
         return fit_parts(parts, batch, response.family)
 
     if isinstance(estimator, OracleStep) and isinstance(splines := estimator.pilot, Splines):
-        first = linearised(on_splines(splines, {"pieces": [2] * len(base.smooth_terms)}))
-        pilot = splines.undersmoothed(clusters.tune(splines, first.problem, errors.clusters))
+        first = linearised(on_splines(splines, {"pieces": [2] * len(base.terms.smooth)}))
+        pilot = splines.undersmoothed(_tuned(splines, first.problem, errors))
         centred = linearised(state := on_splines(splines, pilot))
         tuning = estimator.complete(centred.problem, pilot)
     else:
         terms = Default(pilot=True).terms(base)
         state = search(terms, batch, response.family, Settings(budget=base.budget)).state
         centred = linearised(state)
-        tuning = clusters.tune(estimator, centred.problem, errors.clusters)
+        tuning = _tuned(estimator, centred.problem, errors)
     fit = Fit.of(estimator, centred, tuning)
     return replace(fit, status=state.status, family=state.working.likelihood)

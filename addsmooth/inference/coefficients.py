@@ -1,7 +1,5 @@
 """The linear coefficients, and Wald tests of them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,9 +15,10 @@ from scipy import special
 from addsmooth import limits
 from addsmooth.errors import SmoothError
 from addsmooth.inference.effects.functionals import Effects
+from addsmooth.inference.recorded import Known, recorded
 from addsmooth.inference.uncertainty import OfCoefficients, Uncertainty
 from addsmooth.projection.points import Array, Points, spans
-from addsmooth.terms import INTERCEPT, Term
+from addsmooth.terms.term import INTERCEPT, Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,29 +31,24 @@ class Coefficients:
 
     effects: Effects
     uncertainty: Callable[[], Uncertainty]
+    known: Known
 
     @cached_property
     def spans(self) -> dict[Term, slice]:
-        terms = [term for term in self.effects.fit.problem.terms if term.linear]
+        terms = self.effects.fit.problem.terms.linear
         return dict(zip(terms, spans([len(term.covariates) for term in terms]), strict=True))
 
-    @cached_property
+    @recorded
     def values(self) -> Array:
         fit, found = self.effects.fit, [np.zeros(0)]
+        estimate = self.effects.estimate
         for term in self.spans:
-            own = (
-                fit.read(_dummies(term))
-                if term.coded
-                else self.effects.estimate(self._slopes[term])
-            )
+            own = fit.read(_dummies(term)) if term.coded else estimate(self.lines[term][0])
             own = np.where(self._told_apart(term), own, np.nan)
-            found.append(
-                own
-                + (self.effects.estimate(self._level) + fit.shift if term == self.constant else 0)
-            )
+            found.append(own + (estimate(self._level) + fit.shift if term == self.constant else 0))
         return np.concatenate(found)
 
-    @cached_property
+    @recorded
     def errors(self) -> Array:
         return np.concatenate([np.zeros(0), *map(self.errors_of, self.spans)])
 
@@ -65,35 +59,27 @@ class Coefficients:
         variances = uncertainty.variances(_dummies(term))
         if term == self.constant:
             shared = uncertainty.matrix.times(self._level)
-            variances += 2 * self.effects.fit.smoother.read(shared, _dummies(term))[:, 0] + np.vdot(
-                self._level, shared
-            )
+            mixed = self.effects.fit.smoother.read(shared, _dummies(term))[:, 0]
+            variances += 2 * mixed + np.vdot(self._level, shared)
         return np.sqrt(np.maximum(variances, 0)) + unknown
 
     def covariance(self, terms: Sequence[Term] | None = None) -> Array:
-        """Among all the coefficients, or those of some terms."""
+        """Return the covariance of all the coefficients, or of some terms'."""
         terms = list(self.spans) if terms is None else terms
-        limits.COVARIANCES.check(
-            sum(len(term.covariates) for term in terms), "The coefficients' covariance"
-        )
-        return (
-            self.uncertainty().covariance(np.hstack([self._functionals(term) for term in terms]))
-            if terms
-            else np.zeros((0, 0))
-        )
+        count = sum(len(term.covariates) for term in terms)
+        limits.COVARIANCES.check(count, "The coefficients' covariance")
+        none = np.zeros((self.effects.fit.smoother.size, 0))
+        return self.uncertainty().covariance(np.hstack([none, *map(self._functionals, terms)]))
 
     def joint_test(self, terms: Sequence[Term], df: float) -> tuple[float, float, int]:
-        """That these terms are 0: F (chi-squared at infinite df), its p-value and its rank."""
+        """Test that these terms are 0. Return F, or at infinite df chi-squared, p and the rank."""
         values = np.concatenate([self.values[self.spans[term]] for term in terms])
         statistic, rank = wald(np.nan_to_num(values), self.covariance(terms))
         return statistic / rank if df < np.inf else statistic, f_tail(statistic, rank, df), rank
 
     def _functionals(self, term: Term) -> Array:
-        own = (
-            self.effects.rows_at(term, _dummies(term).terms[term.label])
-            if term.coded
-            else self._slopes[term]
-        )
+        dummies = _dummies(term).terms[term.label]
+        own = self.effects.rows_at(term, dummies) if term.coded else self.lines[term][0]
         return own + self._level if term == self.constant else own
 
     def _told_apart(self, term: Term) -> Array | bool:
@@ -101,35 +87,23 @@ class Coefficients:
         if posterior is None or term.label == INTERCEPT:
             return True
         blocks, penalty = posterior.blocks, posterior.columns.penalty
-        own = [
-            span
-            for basis, span in zip(blocks.bases, blocks.spans, strict=True)
-            if basis.term == term.label
-        ]
+        own = [span for basis, span in blocks.placed if basis.term == term.label]
         return penalty[own[0]] < np.inf if own else True
 
-    @cached_property
+    @recorded
     def constant(self) -> Term | None:
         """The fit's level belongs to the intercept, or to the dummies that replace it."""
-        return self.effects.fit.problem.constant_term
-
-    @cached_property
-    def _slopes(self) -> dict[Term, Array]:
-        return {term: slopes for term, (slopes, _) in self.lines.items()}
+        return self.effects.fit.problem.terms.constant(self.effects.fit.problem.sample.points)
 
     @cached_property
     def _level(self) -> Array:
-        smooth = [
-            self.effects.mean_row(term) for term in self.effects.fit.problem.terms if term.smooth
-        ]
-        return sum(
-            [*smooth, *(level for _, level in self.lines.values())],
-            np.zeros((self.effects.fit.smoother.size, 1)),
-        )
+        fit, levels = self.effects.fit, [level for _, level in self.lines.values()]
+        levels += [self.effects.mean_row(term) for term in fit.problem.terms.smooth]
+        return sum(levels, np.zeros((fit.smoother.size, 1)))
 
-    @cached_property
+    @recorded
     def lines(self) -> dict[Term, tuple[Array, Array]]:
-        """For each term but the coded, the functionals of its slopes and of its value at 0."""
+        """The functionals of each term's slopes and of its value at 0. Coded terms have none."""
         found = {}
         for term in (term for term in self.spans if not term.coded):
             x = self.effects.fit.problem.x(term)
@@ -156,9 +130,8 @@ def constraints(hypotheses: Any, names: Sequence[str]) -> tuple[Array, Array]:
         spec = ", ".join(spec)
     if isinstance(spec, str):
         known = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-        spec = re.sub(
-            rf"`?(?<![\w.])({known})(?![\w.])`?", lambda m: f"b{names.index(m[1])}_", spec
-        )
+        name = rf"`?(?<![\w.])({known})(?![\w.])`?"
+        spec = re.sub(name, lambda found: f"b{names.index(found[1])}_", spec)
     elif not isinstance(spec, tuple):
         spec = np.atleast_2d(np.asarray(spec, float))
     try:
@@ -166,8 +139,7 @@ def constraints(hypotheses: Any, names: Sequence[str]) -> tuple[Array, Array]:
     except (FormulaicError, KeyError, ValueError, RuntimeError):
         raise SmoothError(
             f"Cannot read the hypotheses {hypotheses!r}. They must be linear in: "
-            f"{', '.join(names)}. "
-            "For a smooth term use test_significance or test_linearity."
+            f"{', '.join(names)}. For a smooth term use test_significance or test_linearity."
         ) from None
     return np.asarray(found.constraint_matrix, float), np.asarray(found.constraint_values, float)
 
@@ -185,9 +157,8 @@ def f_test(hypotheses: Any, params: pd.Series, covariance: Array, df: float) -> 
     from statsmodels.stats.contrast import ContrastResults
 
     matrix, values = constraints(hypotheses, list(params.index))
-    statistic, rank = wald(
-        matrix @ params.fillna(0).to_numpy() - values, matrix @ covariance @ matrix.T
-    )
+    effect = matrix @ params.fillna(0).to_numpy() - values
+    statistic, rank = wald(effect, matrix @ covariance @ matrix.T)
     return ContrastResults(F=statistic / rank, df_num=rank, df_denom=df)
 
 

@@ -49,26 +49,19 @@ class NewRows:
         Without `random` the groups need not be given, and without `offsets` nor offset()'s columns.
         """
         frame, design = table.as_frame(data), fitted.design
-        terms = [term for term in design.terms if random or not term.random]
+        terms = design.terms if random else design.terms.fixed
         names = [name for term in terms for name in design.sources(term)]
         names += design.parsed.columns(design.parsed.offsets * offsets)
         names += [column for name in sides for column in fitted.sides[name].predictors]
         names = list(dict.fromkeys(names))
         if absent := [name for name in names if name not in frame.columns]:
-            grouping = all(
-                term.random for name in absent for term in design.terms_using(name)
-            ) and design.terms_using(absent[0])
-            hint = ", or pass random=False" * bool(grouping)
-            raise SmoothError(
-                f"The new data lacks the column {', '.join(map(repr, absent))}. Add it{hint}."
-            )
+            hint = ", or pass random=False" * all(map(design.is_grouping, absent))
+            listed = ", ".join(map(repr, absent))
+            raise SmoothError(f"The new data lacks the column {listed}. Add it{hint}.")
         columns = {name: table.row_values(frame, name, name) for name in names}
         shift = table.row_numbers(frame, "offset", offset, 0)
         complete = table.complete_rows([*columns.values(), pd.Series(shift)], len(frame))
-        columns = {
-            name: table.conform(table.subset(values, complete), design.columns[name], name)
-            for name, values in columns.items()
-        }
+        columns = design.conformed({k: table.subset(own, complete) for k, own in columns.items()})
         count = int(complete.sum())
         shift = shift[complete] + (design.offset(columns, count) if offsets and count else 0)
         others = {name: fitted.side_points(name, columns, count) for name in sides}
@@ -76,19 +69,14 @@ class NewRows:
         return rows if random else rows.without_groups(design)
 
     def without_groups(self, design: Design) -> NewRows:
-        random = {term.label for term in design.terms if term.random}
-        unknown = {
-            label: np.column_stack([np.full(len(x), -1.0), x[:, 1:]])
-            for label, x in self.points.terms.items()
-            if label in random
-        }
-        fixed = {name for term in design.terms if not term.random for name in design.sources(term)}
+        if not design.terms.random:
+            return self
+        terms = dict(self.points.terms)
+        for label in (term.label for term in design.terms.random):
+            terms[label] = np.column_stack([np.full(len(self.points), -1.0), terms[label][:, 1:]])
+        fixed = {name for term in design.terms.fixed for name in design.sources(term)}
         columns = {name: values for name, values in self.columns.items() if name in fixed}
-        return (
-            replace(self, columns=columns, points=Points({**self.points.terms, **unknown}))
-            if unknown
-            else self
-        )
+        return replace(self, columns=columns, points=Points(terms))
 
     @property
     def with_noise(self) -> Points:
@@ -96,7 +84,7 @@ class NewRows:
         return Points({**self.points.terms, **self.sides.get(NOISE, self.points).terms})
 
     def expand(self, values: Array) -> Array:
-        """NaN in the rows that are not complete."""
+        """Spread values over all the rows, with NaN in those that are not complete."""
         out = np.full((len(self.index), *values.shape[1:]), np.nan)
         out[self.complete] = values
         return out
@@ -138,7 +126,7 @@ class Prediction:
         return np.asarray(np.sqrt(self.var_pred_mean + self.var_resid))
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
-        """For the mean, or with `obs` for a new observation."""
+        """Return the interval for the mean, or with `obs` for a new observation."""
         reach = critical_value(alpha, self.df) * (self.se_obs if obs else self.predictor_se)
         return self.family.interval(self.predictor, reach)
 

@@ -1,7 +1,5 @@
 """Residuals that are standard normal, and independent, if the model holds."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -27,20 +25,18 @@ def diagnostics(analysis: Analysis) -> pd.DataFrame:
         residuals = special.ndtri(np.clip(levels, 1e-15, 1 - 1e-15))
     else:
         residuals = (response.y - mean) / max(np.std(response.y - mean), 1e-300)
-    return pd.DataFrame(
-        {"fitted": mean, "residual": residuals, "leverage": leverage}, analysis.observations.index
-    )
+    columns = {"fitted": mean, "residual": residuals, "leverage": leverage}
+    return pd.DataFrame(columns, analysis.observations.index)
 
 
 def autocorrelations(residuals: Array, series: Series) -> pd.Series:
-    """At each lag, over the pairs of rows in one unit that are so many steps apart."""
+    """Correlate the pairs of rows in one unit that are so many steps apart, for each lag."""
     steps = np.round(series.time).astype(np.int64)
     places = pd.Series(residuals - residuals.mean(), series.unit * (steps.max() + LAGS + 1) + steps)
     places = places[~places.index.duplicated()]
     lags = np.arange(1, min(LAGS, steps.max() // 2) + 1)
-    products = [
-        np.nansum(places.to_numpy() * places.reindex(places.index + lag).to_numpy()) for lag in lags
-    ]
+    later = (places.reindex(places.index + lag).to_numpy() for lag in lags)
+    products = [np.nansum(places.to_numpy() * values) for values in later]
     return pd.Series(products, pd.Index(lags, name="lag"), float) / max(places @ places, 1e-300)
 
 

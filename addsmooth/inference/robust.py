@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,13 @@ from addsmooth.data.observations import Observations
 from addsmooth.errors import SmoothError, check_choice
 from addsmooth.fitting.error_model import series_of
 from addsmooth.fitting.fit import Fit
+from addsmooth.inference.statistics import Fitted
+from addsmooth.likelihoods.likelihood import Likelihood
+from addsmooth.projection.blocks import Blocks
+from addsmooth.projection.covariance import Covariance
+from addsmooth.projection.moments import Moments
 from addsmooth.projection.points import Array, Matrix, Series, grouping, scale_rows
+from addsmooth.projection.project import project
 
 KEYWORDS = {"cluster": ("groups",), "HAC": ("maxlags", "time", "groups", "use_correction")}
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", *KEYWORDS)
@@ -23,7 +30,7 @@ RESTORED_CLUSTERS = 2000  # beyond so many, no cluster's mean has a leverage wor
 
 @dataclass(frozen=True, eq=False)
 class CovarianceChoice:
-    """`clusters` holds each row's cluster. For "HAC", `series` orders the rows."""
+    """`clusters` holds each row's cluster: as named, or else its copies. `series` is for HAC."""
 
     name: str = "nonrobust"
     clusters: Array | None = None
@@ -67,29 +74,16 @@ class CovarianceChoice:
         if time is None and named:
             time, groups = named[0], named[1] if groups is None and named[1:] else groups
         elif time is None:
-            time = (
-                pd.Series(np.arange(n))
-                if groups is None
-                else groups.groupby(groups, observed=True).cumcount()
-            )
-        lags = (
-            int(4 * (n / 100) ** (2 / 9)) if maxlags is None else maxlags
-        )  # Newey and West (1994)
-        return cls(
-            name,
-            None,
-            series_of(time.rename(time.name or "time"), groups),
-            min(int(lags), n),
-            bool(use_correction),
-        )
+            units = pd.Series(np.zeros(n)) if groups is None else groups
+            time = units.groupby(units, observed=True).cumcount()
+        if maxlags is None:
+            maxlags = int(4 * (n / 100) ** (2 / 9))  # Newey and West's (1994) rule
+        series = series_of(time.rename(time.name or "time"), groups)
+        return cls(name, None, series, min(int(maxlags), n), bool(use_correction))
 
-    def take(self, rows: Array) -> CovarianceChoice:
-        clusters = (
-            None
-            if self.clusters is None
-            else np.unique(self.clusters[rows], return_inverse=True)[1]
-        )
-        return replace(self, clusters=clusters, series=self.series and self.series.take(rows))
+    @property
+    def robust(self) -> bool:
+        return self.name != "nonrobust" or self.clusters is not None
 
     @property
     def cluster_count(self) -> int:
@@ -114,27 +108,34 @@ class CovarianceChoice:
         room = np.maximum(1 - leverage, 1e-6)
         return np.sqrt(room) if self.name == "HC2" else room
 
-    def scores(self, fit: Fit, df_resid: float) -> Matrix:
-        """S, with SS' the estimated covariance of W times the errors. It has a column for each
-        unit."""
-        sample, residuals, n = fit.problem.sample, fit.residuals, len(fit.problem)
-        size = np.sqrt(self.correction(n, df_resid))
+    def scores(self, fit: Fit) -> Matrix:
+        """Return S, a column for each unit: SS' estimates the covariance of W times the errors."""
+        sample, residuals = fit.problem.sample, fit.residuals
+        if self.clusters is not None and not fit.problem.parametric:
+            residuals = restored_cluster_means(fit, residuals, self.clusters)
+        weighed = sample.weigh(residuals[:, None])[:, 0]
         if self.clusters is not None:
-            if not fit.problem.parametric:
-                residuals = restored_cluster_means(fit, residuals, self.clusters)
-            return grouping(
-                self.clusters, size * sample.weigh(residuals[:, None])[:, 0], self.cluster_count
-            )
+            return grouping(self.clusters, weighed, self.cluster_count)
         if self.series is not None:
-            return scale_rows(
-                size * sample.weigh(residuals[:, None])[:, 0], _bartlett(self.series, self.lags)
-            )
-        own = size * (sample.root @ residuals)
+            return scale_rows(weighed, _bartlett(self.series, self.lags))
+        own = sample.root @ residuals
         if self.name in ("HC2", "HC3"):
             own = own / self.deflation(fit.smoother.leverage)
-        if sample.series is None:
-            return grouping(np.arange(n), np.sqrt(sample.weights) * own, n)
         return scale_rows(own, sample.root).T.tocsr()
+
+
+def bread(fit: Fit, total: Callable[..., list[Any]]) -> Covariance:
+    """Return A⁻¹ for a sandwich. A linear model's has Newton's weights, as in statsmodels."""
+    assert fit.posterior is not None
+    if not (fit.problem.parametric and fit.family.link):
+        return fit.posterior.inverse
+    (observed,) = total(partial(_observed, fit.family, fit.posterior.blocks))
+    return Covariance.of(project(fit.posterior.columns, observed))
+
+
+def _observed(family: Likelihood, blocks: Blocks, rows: Fitted) -> list[Moments]:
+    weights = rows.weights * family.curvature(rows.y, rows.predictors)
+    return [Moments.of(blocks, replace(rows.sample, weights=weights))]
 
 
 def _bartlett(series: Series, lags: int) -> Matrix:
@@ -142,11 +143,8 @@ def _bartlett(series: Series, lags: int) -> Matrix:
     steps = np.round(series.time).astype(np.int64)
     starts = series.unit * (steps.max() + 2 * lags + 2) + steps
     stretches, columns = np.unique(starts[:, None] + np.arange(lags + 1), return_inverse=True)
-    entries = (
-        np.full(columns.size, (lags + 1) ** -0.5),
-        columns.ravel(),
-        np.arange(len(steps) + 1) * (lags + 1),
-    )
+    values = np.full(columns.size, (lags + 1) ** -0.5)
+    entries = values, columns.ravel(), np.arange(len(steps) + 1) * (lags + 1)
     return sparse.csr_array(entries, (len(steps), len(stretches)))
 
 
@@ -171,11 +169,8 @@ def restored_cluster_means(fit: Fit, residuals: Array, groups: Array) -> Array:
     if count > RESTORED_CLUSTERS or count * fit.smoother.size > RESTORED_CLUSTERS * 20_000:
         return residuals
     smoother, mass = fit.smoother, np.bincount(groups, w)
-    means = smoother.read_transposed(
-        grouping(groups, w / mass[groups], count), fit.problem.sample.points
-    )
-    leverage = np.einsum(
-        "kg,kg->g", means, smoother.solve(grouping(groups, np.ones(len(w)), count))
-    )
+    shares = grouping(groups, w / mass[groups], count)
+    means = smoother.read_transposed(shares, fit.problem.sample.points)
+    leverage = np.sum(means * smoother.solve(grouping(groups, np.ones(len(w)), count)), axis=0)
     factor = 1 / np.sqrt(1 - np.clip(leverage, 0, 0.9)) - 1
     return np.asarray(residuals + (factor * np.bincount(groups, w * residuals) / mass)[groups])

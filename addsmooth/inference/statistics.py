@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from addsmooth.likelihoods.gaussian import Gaussian
+from addsmooth.fitting.fit import Fit
+from addsmooth.inference.recorded import Known, recorded
 from addsmooth.likelihoods.likelihood import Likelihood
-from addsmooth.likelihoods.quantile import Quantile
 from addsmooth.projection.points import Array, Sample
+from addsmooth.search.rows import Batch, Predictor, Rows
+from addsmooth.search.working import Working
 
 
 class Fitted(NamedTuple):
@@ -25,10 +27,22 @@ class Fitted(NamedTuple):
     residuals: Array
     sample: Sample
 
+    @classmethod
+    def of(cls, working: Working, predictor: Predictor, batch: Batch) -> Fitted:
+        own = batch.y, batch.weights, batch.offset, batch.offset_added(batch.predict(predictor))
+        return cls(*own, working.residuals(batch, predictor)[0], working(batch).sample())
+
     def deviance(self, family: Likelihood, predictor: Array) -> float:
         """Return the deviance with these values of the first predictor."""
         own = family.given(self.predictors[1:])
         return float(self.weights @ own.deviances(self.y, own.inside(own.mean(predictor))))
+
+    @staticmethod
+    def total(rows: Rows, fit: Fit, work: Callable[[Fitted], Sequence[Any]]) -> list[Any]:
+        """Add up what `work` makes of each batch of the rows, under a default fit."""
+        assert fit.outcome is not None
+        fitted = partial(Fitted.of, fit.outcome.errors, fit.outcome.state.predictor)
+        return rows.mapped(fitted).total(work)  # type: ignore[arg-type]
 
 
 def sums_of(family: Likelihood, centre: float, rows: Fitted) -> list[Array]:
@@ -48,8 +62,9 @@ class Statistics:
     family: Likelihood
     centre: float
     has_constant: bool
+    known: Known
 
-    @cached_property
+    @recorded
     def sums(self) -> Array:
         return self.total(partial(sums_of, self.family, self.centre))[0]  # type: ignore[no-any-return]
 
@@ -59,14 +74,14 @@ class Statistics:
 
     @property
     def squares(self) -> float:
-        """Of the working residuals, under their seminorm."""
+        """The sum of the squared working residuals, under their seminorm."""
         return float(self.sums[1])
 
     @property
     def deviance(self) -> float:
         return float(self.sums[3])
 
-    @cached_property
+    @recorded
     def null_deviance(self) -> float:
         family, (weight, first, second) = self.family, self.sums[4:]
         if family.least_squares:
@@ -83,10 +98,8 @@ class Statistics:
         return float(deviance)
 
     def loglike(self, scale: float) -> float:
-        if isinstance(self.family, Gaussian) and self.family.least_squares:
-            return self.family.profile_loglike(self.squares, self.rows, self.sums[2])
-        if isinstance(self.family, Quantile):
-            return self.family.profile_loglike(self.deviance, self.rows)
+        if (profiled := self.family.profile_loglike(self.rows, *self.sums[1:4])) is not None:
+            return float(profiled)
         return float(self.total(partial(_loglike, self.family, max(scale, 1e-300)))[0])
 
 

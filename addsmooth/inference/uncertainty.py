@@ -30,7 +30,7 @@ class Uncertainty(ABC):
 
     @abstractmethod
     def covariance(self, functionals: Array) -> Array:
-        """Between the functionals d, whose estimates are d' · coefficients."""
+        """Return the covariance of the functionals d, whose estimates are d' · coefficients."""
 
     @abstractmethod
     def variances(self, at: Points) -> Array:
@@ -52,8 +52,7 @@ class Uncertainty(ABC):
 
     @cached_property
     def _only_curves(self) -> bool:
-        findings = self.fit.selection.findings if self.fit.selection else ()
-        joint = any(len(f.covariates) > 1 and f.edf > 1 for f in findings)
+        joint = any(len(f.covariates) > 1 and f.edf > 1 for f in self.fit.findings)
         return self.fit.posterior is not None and not joint
 
     @cached_property
@@ -75,30 +74,22 @@ class Uncertainty(ABC):
 
 @dataclass(frozen=True, eq=False)
 class OfCoefficients(Uncertainty):
-    """For a penalised fit, whose coefficients are few enough to have a covariance matrix."""
+    """The uncertainty of a penalised fit, as its coefficients' covariance matrix."""
 
     matrix: Covariance
 
     @classmethod
     def of(
-        cls,
-        fit: Fit,
-        variance: float,
-        sandwich: Covariance | None = None,
-        sampling: Covariance | None = None,
-        by_row: bool = False,
+        cls, fit: Fit, variance: float, sandwich: Covariance | None = None, by_row: bool = False
     ) -> OfCoefficients:
-        """`sandwich` is robust, and `sampling` the same under the model at variance 1.
-
-        `by_row` says that the sandwich takes the rows to be independent.
-        """
+        """Add up the covariance. `by_row` says that a `sandwich` takes rows as independent."""
         assert fit.posterior is not None
         inverse, selection = fit.posterior.inverse, fit.selection
         matrix = Covariance.of(fit.posterior.solution, variance)
-        if sandwich is not None:
-            matrix = (
-                sandwich if sampling is None else matrix.plus(sampling, -variance).plus(sandwich)
-            )
+        if sandwich and fit.problem.parametric:
+            matrix = sandwich
+        elif sandwich:
+            matrix = matrix.plus(fit.posterior.sampling, -variance).plus(sandwich)
         # A sandwich allows for uneven errors itself, and one over several rows for serial ones.
         missed = by_row and fit.errors.series and not fit.problem.sample.series
         if fit.outcome and fit.outcome.surplus and (sandwich is None or missed):
@@ -126,8 +117,7 @@ class OfSmoother(Uncertainty):
     def covariance(self, functionals: Array) -> Array:
         """Σ l_i l_i' σ_i², exactly. Large problems go through a basis of the rows, in batches."""
         smoother = self.fit.smoother
-        noise = self.noise
-        (n, q) = (self.noise.shape[0], functionals.shape[1])
+        noise, n, q = self.noise, self.noise.shape[0], functionals.shape[1]
         batch = max(30_000_000 // n, 8)
         if q <= batch:
             scores = noise.T @ smoother.solve_transposed(functionals)
@@ -137,9 +127,8 @@ class OfSmoother(Uncertainty):
         rank = int(np.sum(values > 1e-7 * values[0]))
         basis, mixing = basis[:, :rank], values[:rank, None] * mixing[:rank] * sizes
         parts = np.array_split(basis, -(-rank // batch), axis=1)
-        inner = [
-            smoother.solve(noise @ (noise.T @ smoother.solve_transposed(part))) for part in parts
-        ]
+        scores = (noise.T @ smoother.solve_transposed(part) for part in parts)
+        inner = [smoother.solve(noise @ own) for own in scores]
         return np.asarray(mixing.T @ basis.T @ np.hstack(inner) @ mixing)
 
     def variances(self, at: Points) -> Array:

@@ -1,7 +1,5 @@
 """The beta family, for proportions that count no trials (Ferrari and Cribari-Neto 2004)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -47,9 +45,7 @@ class Beta(Likelihood):
 
     def loglikes(self, y: Array, mean: Array, weights: Array, scale: float) -> Array:
         a, b = self.precision * mean, self.precision * (1 - mean)
-        return np.asarray(
-            weights * ((a - 1) * np.log(y) + (b - 1) * np.log1p(-y) - special.betaln(a, b))
-        )
+        return weights * ((a - 1) * np.log(y) + (b - 1) * np.log1p(-y) - special.betaln(a, b))
 
     def cdf(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
         level = special.betainc(self.precision * mean, self.precision * (1 - mean), y)

@@ -1,7 +1,5 @@
 """From the arguments `family` and `quantile` to a family."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -36,13 +34,8 @@ FAMILIES: dict[str, tuple[type[Likelihood], str | None]] = {
     "quasibinomial": (QuasiBinomial, "Logit"),
     "inversegaussian": (InverseGaussian, "Log"),
 }
-_IN_R = {
-    "nb": "negativebinomial",
-    "negbin": "negativebinomial",
-    "tw": "tweedie",
-    "betar": "beta",
-    "scat": "t",
-}
+_IN_R = {"tw": "tweedie", "betar": "beta", "scat": "t"}
+_IN_R |= dict.fromkeys(["nb", "negbin"], "negativebinomial")
 
 
 def family_for(family: Any, quantile: float | None) -> Likelihood:

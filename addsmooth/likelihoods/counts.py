@@ -1,7 +1,5 @@
 """Families for counts and for proportions of trials."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -55,9 +53,8 @@ class Binomial(Likelihood):
 
     def loglikes(self, y: Array, mean: Array, weights: Array, scale: float) -> Array:
         hits, misses = y * weights, (1 - y) * weights
-        ways = (
-            -special.betaln(hits + 1, misses + 1) - np.log1p(weights) if (y != y * y).any() else 0
-        )
+        several = (y != y * y).any()
+        ways = -special.betaln(hits + 1, misses + 1) - np.log1p(weights) if several else 0
         return np.asarray(ways + hits * np.log(mean) + misses * np.log1p(-mean))
 
     def cdf(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
@@ -118,16 +115,12 @@ class NegativeBinomial(Likelihood):
 
     def deviances(self, y: Array, mean: Array) -> Array:
         size = 1 / self.alpha
-        return np.asarray(
-            2 * (special.xlogy(y, y / mean) - (y + size) * np.log1p((y - mean) / (mean + size)))
-        )
+        return 2 * (special.xlogy(y, y / mean) - (y + size) * np.log1p((y - mean) / (mean + size)))
 
     def loglikes(self, y: Array, mean: Array, weights: Array, scale: float) -> Array:
         size = 1 / self.alpha
         ways = -special.betaln(y + 1, size) - np.log(y + size)
-        return np.asarray(
-            weights * (ways + y * np.log(mean / size) - (y + size) * np.log1p(mean / size))
-        )
+        return weights * (ways + y * np.log(mean / size) - (y + size) * np.log1p(mean / size))
 
     def cdf(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
         size, chance = 1 / self.alpha, 1 / (1 + self.alpha * mean)

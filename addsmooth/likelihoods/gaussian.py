@@ -1,9 +1,7 @@
 """The Gaussian likelihood, and the likelihood by which the size of its noise is modelled."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -40,10 +38,9 @@ class Gaussian(Likelihood):
         variance = scale * self.variance(mean) / weights
         return -(np.log(2 * np.pi * variance) + np.square(y - mean) / variance) / 2
 
-    def profile_loglike(self, squares: float, rows: int, log_weights: float) -> float:
-        """Return the log-likelihood at the best scale, from the weighted sum of squares."""
+    def profile_loglike(self, rows: int, squares: float, logs: float, deviance: float) -> Any:
         variance = max(squares / rows, 1e-300)
-        return float(log_weights - rows * (np.log(2 * np.pi * variance) + 1)) / 2
+        return None if self.link else float(logs - rows * (np.log(2 * np.pi * variance) + 1)) / 2
 
 
 @dataclass(frozen=True)
@@ -77,9 +74,7 @@ class Sizes(Likelihood):
     def losses(self, y: Array, predictors: Array) -> Array:
         ratio = y / np.exp(predictors[0])
         beyond = LARGEST_SIZE * np.log(np.maximum(ratio / LARGEST_SIZE, 1))
-        return np.asarray(
-            2 * (np.minimum(ratio, LARGEST_SIZE) + beyond + predictors[0]) / self.shape[0]
-        )
+        return 2 * (np.minimum(ratio, LARGEST_SIZE) + beyond + predictors[0]) / self.shape[0]
 
 
 def _excess(sizes: Array, log_expected: Array) -> Array:

@@ -1,7 +1,5 @@
 """What the fit and its results ask of a response's distribution."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, ClassVar, Self
@@ -54,6 +52,11 @@ class Likelihood:
         return self.name if self.least_squares else f"{self.name} ({link} link)"
 
     @property
+    def binary(self) -> bool:
+        """Whether the response is the share of successes among trials."""
+        return self.counts and self.bounds[1] == 1
+
+    @property
     def params(self) -> dict[str, float]:
         """The constant shape parameters, under statsmodels' names."""
         return {}
@@ -63,6 +66,19 @@ class Likelihood:
     def admits(self, y: Array) -> Array:
         """Mark the responses that the distribution can produce."""
         return (y >= self.bounds[0]) & (y <= self.bounds[1])
+
+    def check(self, y: Array, name: str) -> None:
+        """Refuse a whole response that leaves nothing to fit."""
+        if y[0] in self.bounds and np.all(y == y[0]):
+            raise SmoothError(
+                f"{name} is {y[0]:g} in every row, so the {self.name} family has nothing to fit."
+            )
+
+    def profile_loglike(self, rows: int, squares: float, logs: float, deviance: float) -> Any:
+        """Return the log-likelihood at the best scale, where these sums give it, or else None.
+
+        `squares` sums the weighted squared residuals, and `logs` the log weights.
+        """
 
     def variance(self, mean: Array) -> Array:
         """Return the variance of a response of weight 1, at scale 1."""
@@ -93,6 +109,10 @@ class Likelihood:
     def given(self, others: Array) -> Self:
         """Return the distribution at rows whose further predictors have these values."""
         return replace(self, shape=tuple(others)) if len(others) else self
+
+    def on_ties(self, y: Array, fitted: Array, weights: Array) -> Self | None:
+        """Return the likelihood to fit again with, if a mass of tied responses calls for one."""
+        return None
 
     # The link
 
@@ -198,11 +218,8 @@ class Likelihood:
         mean, sums, gaps = means[len(means) // 2], [], self._gaps(y, means, weights)
         for offset in self._offsets:
             other = replace(self, shape=tuple(self.shape + SHAPE_STEP * np.array(offset)))
-            averaged = np.log(
-                np.sum(
-                    masses * np.exp(np.minimum(other._gaps(y, means, weights) - gaps, 50)), axis=0
-                )
-            )
+            ratios = np.exp(np.minimum(other._gaps(y, means, weights) - gaps, 50))
+            averaged = np.log(np.sum(masses * ratios, axis=0))
             loglike = other.loglikes(y, mean, weights, 1.0).sum() + averaged.sum()
             sums.append([loglike, other.scoring(y, mean)[1] @ self.variance(mean)])
         return np.array(sums)

@@ -1,7 +1,5 @@
 """Families for amounts: the variance is a power of the mean."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 
@@ -30,9 +28,7 @@ class Gamma(Likelihood):
 
     def loglikes(self, y: Array, mean: Array, weights: Array, scale: float) -> Array:
         shape = weights / scale
-        return np.asarray(
-            shape * (np.log(shape * y / mean) - y / mean) - special.gammaln(shape) - np.log(y)
-        )
+        return shape * (np.log(shape * y / mean) - y / mean) - special.gammaln(shape) - np.log(y)
 
     def cdf(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
         level = special.gammainc(weights / scale, weights / scale * y / mean)
@@ -51,15 +47,12 @@ class InverseGaussian(Gamma):
 
     def loglikes(self, y: Array, mean: Array, weights: Array, scale: float) -> Array:
         spread = scale / weights
-        return np.asarray(
-            -(self.deviances(y, mean) / spread + np.log(2 * np.pi * spread * y**3)) / 2
-        )
+        return -(self.deviances(y, mean) / spread + np.log(2 * np.pi * spread * y**3)) / 2
 
     def cdf(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
         root, twice = np.sqrt(weights / scale / y), 2 * weights / scale / mean
-        level = special.ndtr(root * (y / mean - 1)) + np.exp(
-            twice + special.log_ndtr(-root * (y / mean + 1))
-        )
+        mirrored = np.exp(twice + special.log_ndtr(-root * (y / mean + 1)))
+        level = special.ndtr(root * (y / mean - 1)) + mirrored
         return level, level
 
 
@@ -96,9 +89,7 @@ class Tweedie(Likelihood):
 
     def deviances(self, y: Array, mean: Array) -> Array:
         p, scaled = self.power, mean ** (1 - self.power)
-        return np.asarray(
-            2 * (y ** (2 - p) / (1 - p) / (2 - p) - y * scaled / (1 - p) + mean * scaled / (2 - p))
-        )
+        return 2 * (y ** (2 - p) / (1 - p) / (2 - p) - scaled * (y / (1 - p) - mean / (2 - p)))
 
     def loglikes(self, y: Array, mean: Array, weights: Array, scale: float) -> Array:
         """Dunn and Smyth's (2005) series is Wright's function; its limit is the saddlepoint's."""
@@ -128,8 +119,5 @@ class Tweedie(Likelihood):
     def _compound(self, mean: Array, scale: Array) -> tuple[Array, Array, float]:
         """The Poisson rate, and each amount's Gamma scale and shape."""
         p = self.power
-        return (
-            mean ** (2 - p) / scale / (2 - p),
-            scale * (p - 1) * mean ** (p - 1),
-            (2 - p) / (p - 1),
-        )
+        rate, size = mean ** (2 - p) / scale / (2 - p), scale * (p - 1) * mean ** (p - 1)
+        return rate, size, (2 - p) / (p - 1)

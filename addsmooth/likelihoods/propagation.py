@@ -6,8 +6,6 @@ likelihood would. Only the scores and weights change, and as the variance vanish
 those of Newton's method.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

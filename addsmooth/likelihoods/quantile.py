@@ -1,13 +1,12 @@
 """A quantile in place of the mean: the check loss, smoothed by a narrow Gaussian kernel."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
+from addsmooth.errors import SmoothError
 from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.projection.points import Array
 
@@ -16,6 +15,8 @@ LEAST_SPARSITY = 0.2  # in units of that scale: tied residuals would make it zer
 SETTLED = 0.15  # a smaller change in the log of the blur or the sparsity is within their error
 TIED = 0.2  # the share of the rows on one value that makes a mass of ties
 EXACT = 1e-9  # the least scale, as a share of the response's
+SHARPER = 2e-7  # the factor on the blur that leaves a fit on tied rows, to within rounding
+FEWEST_BEYOND = 2  # rows on each side of the quantile
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,19 @@ class Quantile(Likelihood):
         sums = self.shape_sums(y, np.zeros(1), weights, np.ones(1))
         return replace(self, shape=tuple(sums[1:] / sums[0]))
 
-    def rests_on_ties(self, y: Array, fitted: Array, weights: Array) -> bool:
-        """Say whether a mass of tied responses holds the quantile better than a blurred fit."""
+    def check(self, y: Array, name: str) -> None:
+        if (beyond := len(y) * min(self.tau, 1 - self.tau)) < FEWEST_BEYOND - 1e-9:
+            raise SmoothError(
+                f"Only {beyond:.2g} of the {len(y)} rows would lie beyond the quantile "
+                f"{self.tau:g}, and a fit needs {FEWEST_BEYOND}. Use a more central quantile."
+            )
+
+    def on_ties(self, y: Array, fitted: Array, weights: Array) -> Self | None:
+        """Where tied rows hold the quantile better than the fit, blur too little to leave them."""
         level = np.full(len(y), self.centre(y, weights))
         gain = weights @ (self.deviances(y, level) - self.deviances(y, fitted))
-        return bool(self.estimated and np.mean(y == level) > TIED and gain <= 0)
-
-    def on_ties(self) -> Self:
-        """Return the likelihood with a blur so slight that it cannot pull a fit off tied rows."""
-        return replace(self, shape=tuple(EXACT**0.75 * np.array(self.shape)), estimated=False)
+        sharp = replace(self, shape=tuple(SHARPER * np.array(self.shape)), estimated=False)
+        return sharp if self.estimated and np.mean(y == level) > TIED and gain <= 0 else None
 
     def residuals(self, y: Array, mean: Array, weights: Array) -> Array:
         return np.asarray((y - mean) / self.sd)
@@ -68,7 +73,7 @@ class Quantile(Likelihood):
         """Return twice the check loss."""
         return np.asarray(2 * (y - mean) * (self.tau - (y < mean)))
 
-    def profile_loglike(self, deviance: float, rows: int) -> float:
+    def profile_loglike(self, rows: int, squares: float, logs: float, deviance: float) -> Any:
         """Return the log-likelihood of the asymmetric Laplace distribution, at its best scale."""
         loss = max(deviance / 2 / rows, 1e-300)
         return float(rows * (np.log(self.tau * (1 - self.tau) / loss) - 1))
@@ -104,9 +109,8 @@ class Quantile(Likelihood):
             return self, 0.0
         # A small change is halved, since the residuals' quantiles follow the fit by jumps.
         near = np.abs(np.log(shape / self.shape)) < 4 * SETTLED
-        return replace(
-            self, shape=tuple(np.where(near, np.sqrt(shape * self.shape), shape).tolist())
-        ), np.inf
+        shape = np.where(near, np.sqrt(shape * self.shape), shape)
+        return replace(self, shape=tuple(shape.tolist())), np.inf
 
 
 def _normal_density(z: Array) -> Array:

@@ -1,7 +1,5 @@
 """Student's t, for errors with heavy tails (Lange, Little and Taylor 1989)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 
@@ -41,7 +39,7 @@ class Student(Likelihood):
         return float(np.median(y))
 
     def variance(self, mean: Array) -> Array:
-        """With 2 df or fewer there is none, and σ² stands in."""
+        """Return the variance, or σ² where 2 df or fewer leave none."""
         return np.full(len(mean), self.sigma**2 * (self.df / (self.df - 2) if self.df > 2 else 1))
 
     def scoring(self, y: Array, mean: Array) -> tuple[Array, Array]:

@@ -48,38 +48,27 @@ class Encoder:
     groups: str | None
     clusters: pd.Index | None
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "design", self.design.without_rows())
-
     def __call__(self, frame: pd.DataFrame) -> Batch | None:
         frame = table.as_frame(frame)
         columns, weights, offset, keep = usable_rows(self.request, frame, self.groups)
         if not keep.any():
             return None
-        columns = {
-            name: table.conform(values, self.design.columns[name], name)
-            for name, values in columns.items()
-        }
+        columns = self.design.conformed(columns)
         response = self.request.response(self.design, columns, weights, offset)
         response.check_range(self.design.response_name)
         terms = dict(self.design.encode(columns, len(weights)).terms)
         if self.groups and self.clusters is not None:
             own = table.subset(table.row_values(frame, self.groups, self.groups), keep)
             terms[CLUSTER] = self.clusters.get_indexer(own.astype(object))[:, None].astype(float)
-        return Batch(
-            Points(terms),
-            response.y,
-            response.weights * (response.unit / self.unit),
-            response.offset,
-        )
+        weights = response.weights * (response.unit / self.unit)
+        return Batch(Points(terms), response.y, weights, response.offset)
 
 
 def usable_rows(
     request: Request, frame: pd.DataFrame, groups: str | None
 ) -> tuple[dict[str, pd.Series], Array, Array, Array]:
-    return request.rows(
-        frame, {"groups": table.row_values(frame, groups, groups)} if groups else {}
-    )
+    also = {"groups": table.row_values(frame, groups, groups)} if groups else {}
+    return request.rows(frame, also)
 
 
 def over(
@@ -89,9 +78,8 @@ def over(
     task = dask.delayed(partial(_on_worker, work), pure=False, traverse=False)
     parts = [task(part, number) for number, part in enumerate(data.to_delayed())]
     while len(parts) > 1:
-        parts = [
-            dask.delayed(reduce)(join, parts[k : k + FAN_IN]) for k in range(0, len(parts), FAN_IN)
-        ]
+        few = (parts[k : k + FAN_IN] for k in range(0, len(parts), FAN_IN))
+        parts = [dask.delayed(reduce)(join, own) for own in few]
     total = parts[0].compute()
     tick("passes")
     return total

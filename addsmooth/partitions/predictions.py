@@ -1,7 +1,5 @@
 """Lazy predictions, fitted values and residuals on a Dask table."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,7 +14,10 @@ from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.predictor import Predictions
 from addsmooth.partitions.passes import usable_rows
 from addsmooth.runtime import single_threaded_blas
-from addsmooth.storage import Contents, Pickled
+from addsmooth.storage.archive import Pickled
+from addsmooth.storage.record import Contents
+
+Work = Callable[[Predictions, pd.DataFrame], pd.Series]
 
 
 def lazy_predictions(analysis: Analysis, data: Any, offset: Any, which: str, random: bool) -> Any:
@@ -29,31 +30,20 @@ def lazy_predictions(analysis: Analysis, data: Any, offset: Any, which: str, ran
 def lazy_values(analysis: Analysis, name: str) -> Any:
     """The "fittedvalues" or "resid" of the rows that the fit used."""
     if name not in ("fittedvalues", "resid"):
-        raise SmoothError(
-            f"{name} is not kept for a Dask table. diagnostics() gives it on a sample."
-        )
-    return _mapped(
-        analysis, analysis.table, partial(_own_values, name == "resid", analysis.memo.get("groups"))
-    )
+        raise SmoothError(f"{name} is not kept for a Dask table. diagnostics() has a sample's.")
+    rows = analysis.partitions
+    return _mapped(analysis, rows.data, partial(_own_values, name == "resid", rows.encoder.groups))
 
 
-def _mapped(
-    analysis: Analysis, data: Any, work: Callable[[Predictions, pd.DataFrame], pd.Series]
-) -> Any:
-    contents = Contents(None if analysis.fit.selection else analysis.observations, analysis)
-    return data.map_partitions(
-        partial(_with_model, cloudpickle.dumps(Pickled(contents)), work),
-        meta=(None, float),
-        enforce_metadata=False,
-    )
+def _mapped(analysis: Analysis, data: Any, work: Work) -> Any:
+    model = cloudpickle.dumps(Pickled(Contents(analysis, not analysis.fit.selection)))
+    on_part = partial(_with_model, model, work)
+    return data.map_partitions(on_part, meta=(None, float), enforce_metadata=False)
 
 
 @single_threaded_blas
-def _with_model(
-    model: bytes, work: Callable[[Predictions, pd.DataFrame], pd.Series], frame: pd.DataFrame
-) -> pd.Series:
-    analysis = cloudpickle.loads(model).analysis
-    return work(Predictions(analysis, analysis.observations, warns=False), frame)
+def _with_model(model: bytes, work: Work, frame: pd.DataFrame) -> pd.Series:
+    return work(Predictions(cloudpickle.loads(model).analysis, warns=False), frame)
 
 
 def _predictions(
@@ -65,11 +55,9 @@ def _predictions(
 def _own_values(
     residuals: bool, groups: str | None, model: Predictions, frame: pd.DataFrame
 ) -> pd.Series:
-    rows = model.observations
+    rows = model.analysis.observations
     columns, weights, offset, keep = usable_rows(rows.request, table.as_frame(frame), groups)
     mean = model.values(frame[keep], offset, "mean", True)
-    return (
-        rows.request.response(rows.design, columns, weights, offset).y - mean
-        if residuals and keep.any()
-        else mean
-    )
+    if residuals and keep.any():
+        return rows.request.response(rows.design, columns, weights, offset).y - mean
+    return mean

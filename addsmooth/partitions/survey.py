@@ -20,8 +20,7 @@ from addsmooth.partitions.passes import usable_rows
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """`sample` has the usable rows with the smallest hashes, and `landmarks` the extremes and
-    levels."""
+    """`sample` has the rows with the smallest hashes, and `landmarks` the extremes and levels."""
 
     rows: int
     usable: int
@@ -41,52 +40,34 @@ class Survey:
         # A row's key is its place, hashed: equal rows must not be drawn together.
         keys = pd.util.hash_array(np.arange(len(own), dtype=np.uint64) + np.uint64(number << 40))
         own = own.set_axis(pd.Index(keys))
-        factors = [
-            name
-            for name in own
-            if name in request.possible_factors
-            or name == groups
-            or own[name].dtype.kind not in "fiumM"
-        ]
+        named = {*request.possible_factors, groups}
+        factors = [name for name in own if name in named or own[name].dtype.kind not in "fiumM"]
         totals = len(frame), len(own), float(weights.sum())
         return cls(*totals, _smallest(own, most), _landmarks(own, factors), factors, most)
 
     def joined(self, other: Survey) -> Survey:
         if not (self.usable and other.usable):
             return replace(self if self.usable else other, rows=self.rows + other.rows)
-        sample, landmarks = (
-            _stacked(getattr(self, name), getattr(other, name)) for name in ("sample", "landmarks")
-        )
+        sample = _smallest(_stacked(self.sample, other.sample), self.most)
+        landmarks = _landmarks(_stacked(self.landmarks, other.landmarks), self.factors)
         totals = self.rows + other.rows, self.usable + other.usable, self.weight + other.weight
-        return Survey(
-            *totals,
-            _smallest(sample, self.most),
-            _landmarks(landmarks, self.factors),
-            self.factors,
-            self.most,
-        )
+        return Survey(*totals, sample, landmarks, self.factors, self.most)
 
     def observations(
         self, request: Request, groups: str | None
     ) -> tuple[Observations, pd.Series | None]:
-        """On the sample, with weights in the unit of all the rows; and the sample's clusters."""
+        """Return the sample's observations, weighed in the unit of all rows, and its clusters."""
         if not self.usable:
-            raise SmoothError(
-                "No rows are left: all have missing values or no weight."
-                if self.rows
-                else "The table has no rows."
-            )
-        frame = _stacked(
-            self.sample, self.landmarks[~self.landmarks.index.isin(self.sample.index)]
-        ).reset_index(drop=True)
-        rows = Observations.of(
-            request, *request.rows(frame)[:3], frame.index, self.rows - self.usable
-        )
+            none = "No rows are left: all have missing values or no weight."
+            raise SmoothError(none if self.rows else "The table has no rows.")
+        further = self.landmarks[~self.landmarks.index.isin(self.sample.index)]
+        frame = _stacked(self.sample, further).reset_index(drop=True)
+        dropped = self.rows - self.usable
+        rows = Observations.of(request, *request.rows(frame)[:3], frame.index, dropped)
         if not request.family.counts:
             unit = self.weight / self.usable
-            rows = replace(
-                rows, response=replace(rows.response, weights=rows.weights / unit, unit=unit)
-            )
+            response = replace(rows.response, weights=rows.weights / unit, unit=unit)
+            rows = replace(rows, response=response)
         clusters = table.row_values(frame, groups, groups) if groups else None
         return rows.checked(table.categoricals(frame, request.used)), clusters
 
@@ -110,7 +91,5 @@ def _landmarks(frame: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:
 def _stacked(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     """Partitions may each know other levels of a categorical."""
     both = pd.concat([first, second]) if len(second) else first
-    lost = [
-        name for name in first if table.is_factor(first[name]) and not table.is_factor(both[name])
-    ]
+    lost = [k for k in first if table.is_factor(first[k]) and not table.is_factor(both[k])]
     return both.astype(dict.fromkeys(lost, "category"))

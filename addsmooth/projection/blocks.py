@@ -1,10 +1,9 @@
 """Blocks side by side: the design matrix Z, used chunk by chunk and never written out whole."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -41,6 +40,15 @@ class Blocks:
     @cached_property
     def spans(self) -> list[slice]:
         return spans([basis.size for basis in self.bases])
+
+    @cached_property
+    def placed(self) -> list[tuple[Basis, slice]]:
+        """Each dense block, with where its columns lie."""
+        return list(zip(self.bases, self.spans, strict=True))
+
+    def by_column(self, values: Sequence[Any]) -> Array:
+        """Repeat one value for each dense block, to give one for each of its columns."""
+        return np.repeat(values, np.array([basis.size for basis in self.bases], int))
 
     @cached_property
     def dense_size(self) -> int:
@@ -112,7 +120,7 @@ class Blocks:
     def matrix(self, at: Points, readout: bool = True) -> Array:
         """The dense part written out, for a chunk or a small table."""
         out = np.zeros((len(at), self.dense_size))
-        for basis, span in zip(self.bases, self.spans, strict=True):
+        for basis, span in self.placed:
             if basis.term in at.terms:
                 rows = _rows(basis, at, readout)
                 if basis.transform is not None:
@@ -123,10 +131,9 @@ class Blocks:
 
     def beyond(self, at: Points) -> Array | None:
         """What the `extension` adds to the dense part, if some points lie that far out."""
-        overshoots = self.extension and self.extension.overshoots(at)
-        return (
-            None if overshoots is None or not self.extension else overshoots @ self.extension.slopes
-        )
+        if self.extension and (overshoots := self.extension.overshoots(at)) is not None:
+            return np.asarray(overshoots @ self.extension.slopes)
+        return None
 
     def members(self, at: Points, readout: bool = True) -> Members | None:
         present = self.grouped and self.grouped.term in at.terms
@@ -153,26 +160,19 @@ class Blocks:
                 assert isinstance(band, Band)
                 for k in range(0, band.values.shape[1], BAND):
                     values = band.values[:, k : k + BAND]
-                    values = (
-                        np.pad(values, ((0, 0), (0, BAND - values.shape[1])))
-                        if values.shape[1] < BAND
-                        else values
-                    )
+                    if values.shape[1] < BAND:
+                        values = np.pad(values, ((0, 0), (0, BAND - values.shape[1])))
                     yield band.starts, np.ascontiguousarray(values), raw.start + k
 
     def bands(self, at: Points) -> tuple[Array, Array]:
         """The starts and values of all bands, stacked."""
         pieces = list(self.band_pieces(at))
-        starts = np.array([own + first for own, _, first in pieces], np.int32).reshape(
-            len(pieces), len(at)
-        )
-        return starts, np.array([values for _, values, _ in pieces]).reshape(
-            len(pieces), len(at), BAND
-        )
+        starts = np.array([own + first for own, _, first in pieces], np.int32)
+        values, shape = np.array([own for _, own, _ in pieces]), (len(pieces), len(at))
+        return starts.reshape(shape), values.reshape(*shape, BAND)
 
     def _slices(self, at: Points, q: int) -> list[slice]:
-        """One vector needs no wide matrices, and longer chunks then spend less of their time in
-        Python."""
+        """Cut the rows into chunks: longer ones for one vector, which needs no wide matrices."""
         return slices(len(at), 64 if q == 1 and at.memo is None and len(at) > 4 * CHUNK_ROWS else 0)
 
     def to_raw(self, coefficients: Array) -> Array:
@@ -192,14 +192,12 @@ class Blocks:
 
     @cached_property
     def plain(self) -> list[tuple[Basis, slice]]:
-        return [
-            (b, span) for b, span in zip(self.bases, self.spans, strict=True) if not b.band_size
-        ]
+        return [(b, span) for b, span in self.placed if not b.band_size]
 
     @cached_property
     def banded(self) -> list[tuple[Basis, slice, slice]]:
         """Each banded block, its columns and its raw coordinates."""
-        own = [(b, span) for b, span in zip(self.bases, self.spans, strict=True) if b.band_size]
+        own = [(b, span) for b, span in self.placed if b.band_size]
         raw = spans([basis.band_size for basis, _ in own])
         return [(*pair, span) for pair, span in zip(own, raw, strict=True)]
 
@@ -209,16 +207,11 @@ class Blocks:
 
     @cached_property
     def plain_columns(self) -> Array:
-        return np.flatnonzero(~self._is_banded)
+        return np.flatnonzero(self.by_column([not basis.band_size for basis in self.bases]))
 
     @cached_property
     def banded_columns(self) -> Array:
-        return np.flatnonzero(self._is_banded)
-
-    @property
-    def _is_banded(self) -> Array:
-        kinds = np.array([basis.band_size > 0 for basis in self.bases], bool)
-        return np.repeat(kinds, np.array([basis.size for basis in self.bases], int))
+        return np.flatnonzero(self.by_column([basis.band_size for basis in self.bases]))
 
 
 def _rows(basis: Basis, at: Points, readout: bool) -> Matrix:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy import sparse
 
 from addsmooth.projection.bases.basis import Basis, Block
 from addsmooth.projection.bases.components import Component
 from addsmooth.projection.blocks import Blocks
 from addsmooth.projection.moments import Moments
-from addsmooth.projection.points import Array, Sample
+from addsmooth.projection.points import Array, Matrix, Sample, block_diagonal, grouping
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +40,8 @@ class Columns:
         return cls(Blocks(tuple(basis for basis, _ in found)), penalty).identified(sample)
 
     def identified(self, sample: Sample) -> Columns:
-        """Without the unpenalised columns that earlier ones span."""
-        spans = zip(self.blocks.bases, self.blocks.spans, strict=True)
-        holding = [(basis, span) for basis, span in spans if (self.penalty[span] == 0).any()]
+        """Leave out the unpenalised columns that earlier ones span."""
+        holding = [(basis, span) for basis, span in self.blocks.placed if 0 in self.penalty[span]]
         columns = np.array([k for _, span in holding for k in range(span.start, span.stop)], int)
         free = np.flatnonzero(self.penalty[columns] == 0)
         gram = Moments.of(Blocks(tuple(basis for basis, _ in holding)), sample).gram
@@ -61,13 +61,12 @@ class Columns:
         penalty, columns = self.penalty.copy(), np.r_[span].reshape(-1, len(matrix))
         i, j = np.triu_indices(len(matrix), 1)
         penalty[columns] += matrix.diagonal()
-        pairs = np.reshape(
-            np.broadcast_arrays(columns[:, i], columns[:, j], matrix[i, j]), (3, -1)
-        ).T
-        return replace(self, penalty=penalty, couplings=np.vstack([self.couplings, pairs]))
+        pairs = np.broadcast_arrays(columns[:, i], columns[:, j], matrix[i, j])
+        couplings = np.vstack([self.couplings, np.reshape(pairs, (3, -1)).T])
+        return replace(self, penalty=penalty, couplings=couplings)
 
     def scaled(self, factors: Array | float) -> Columns:
-        """With the dense part's penalties multiplied: all alike, or each by its own factor."""
+        """Multiply the dense part's penalties: all alike, or each by its own factor."""
         couplings, each = self.couplings.copy(), np.broadcast_to(factors, self.penalty.shape)
         couplings[:, 2] *= each[couplings[:, 0].astype(int)]
         return replace(self, penalty=each * self.penalty, couplings=couplings)
@@ -85,6 +84,19 @@ class Columns:
             i, j = np.searchsorted(kept, pairs[both]).T
             matrix[i, j] = matrix[j, i] = self.couplings[both, 2]
         return matrix
+
+    def penalty_root(self) -> Matrix:
+        """Return the sparse, upper triangular R for which R'R is the whole penalty."""
+        blocks, own = self.blocks, np.flatnonzero((self.penalty > 0) & (self.penalty < np.inf))
+        root = sparse.diags_array(np.sqrt(self.penalty[own]))
+        if len(self.couplings):
+            among = np.ix_(*[self.kept.searchsorted(own)] * 2)
+            root = sparse.csr_array(np.linalg.cholesky(self.penalty_matrix()[among]).T)
+        placing, grouped = grouping(own, np.ones(len(own)), blocks.dense_size), self.group_penalty
+        grouped = np.linalg.cholesky(grouped).T if grouped.any() else grouped
+        count = blocks.grouped.count if blocks.grouped else 0
+        groups = block_diagonal(np.broadcast_to(grouped, (count, *grouped.shape)).copy())
+        return sparse.block_diag([placing.T @ root @ placing, groups], format="csr")
 
     def pull(self, coefficients: Array) -> Array:
         """The penalty matrix times the coefficients."""

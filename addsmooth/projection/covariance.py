@@ -11,7 +11,16 @@ from addsmooth.projection import loops
 from addsmooth.projection.bases.groups import Members
 from addsmooth.projection.blocks import Blocks
 from addsmooth.projection.moments import Moments
-from addsmooth.projection.points import Array, Matrix, Points, Sample, row_dots, slices, stacked
+from addsmooth.projection.points import (
+    Array,
+    Matrix,
+    Points,
+    Sample,
+    block_diagonal,
+    row_dots,
+    slices,
+    stacked,
+)
 from addsmooth.projection.solution import Solution
 
 
@@ -63,18 +72,16 @@ class Covariance:
     def unit_sums(self, points: Points, scores: Matrix) -> tuple[Array, Matrix]:
         """S'Z: of the dense part, and of the grouped block. Those of two sets of rows add."""
         members = self.blocks.members(points, readout=False)
-        grouped = (
-            scores.T @ members.tosparse() if members else sparse.csr_array((scores.shape[1], 0))
-        )
+        none = sparse.csr_array((scores.shape[1], 0))
+        grouped = scores.T @ members.tosparse() if members else none
         return Blocks(self.blocks.bases).cross(scores, points, readout=False).T, grouped.tocsr()
 
     def around(self, sums: Array, grouped: Matrix) -> Covariance:
         """The sandwich around `unit_sums`."""
         moved, alone = (sums - grouped @ self.absorbed) @ self.dense, grouped @ self.own
         link = alone.T @ moved if self.blocks.grouped else None
-        return replace(
-            self, dense=moved.T @ moved, own=sparse.csr_array(alone.T @ alone), link=link
-        )
+        own = sparse.csr_array(alone.T @ alone)
+        return replace(self, dense=moved.T @ moved, own=own, link=link)
 
     def plus(self, other: Covariance, factor: float = 1.0) -> Covariance:
         """Add a multiple of another covariance, which must come from the same solution."""
@@ -102,17 +109,13 @@ class Covariance:
     def variances(self, at: Points, readout: bool = True) -> Array:
         """Return the variance of the fit at each point."""
         blocks = self.blocks
-        if blocks.grouped and blocks.grouped.term in at.terms:
 
-            def grouped(rows: slice) -> Array:
-                part = at.chunk(rows)
-                return self.row_variances(
-                    blocks.matrix(part, readout), blocks.members(part, readout)
-                )
+        def written_out(rows: slice) -> Array:
+            part = at.chunk(rows)
+            return self.row_variances(blocks.matrix(part, readout), blocks.members(part, readout))
 
-            return stacked(
-                grouped, len(at), blocks.dense_size + blocks.grouped.overlap * blocks.grouped.order
-            )
+        if (groups := blocks.grouped) and groups.term in at.terms:
+            return stacked(written_out, len(at), blocks.dense_size + groups.overlap * groups.order)
         plain, half = blocks.plain_columns, blocks.to_raw(self.dense)
         among_bands, mixed = blocks.to_raw(half.T), 2 * half.take(plain, axis=1)
         among_plain = self.dense[np.ix_(plain, plain)]
@@ -120,7 +123,7 @@ class Covariance:
         def chunk(rows: slice) -> Array:
             part = at.chunk(rows)
             if blocks.beyond(part) is not None:
-                return self.row_variances(blocks.matrix(part, readout), None)
+                return written_out(rows)
             matrix = blocks.plain_matrix(part, np.ones(len(part)), readout=readout)
             bands, acted = blocks.bands(part), matrix @ among_plain
             loops.band_read(*bands, mixed, acted)
@@ -139,9 +142,3 @@ class Covariance:
         if self.link is not None:
             acted += 2 * members.spread(self.link)
         return np.asarray(row_dots(acted, rest) + (own @ self.own).multiply(own).sum(axis=1))
-
-
-def block_diagonal(squares: Array) -> Matrix:
-    count, order, _ = squares.shape
-    entries = squares, np.arange(count), np.arange(count + 1)
-    return sparse.csr_array(sparse.bsr_array(entries, (count * order,) * 2) if count else (0, 0))

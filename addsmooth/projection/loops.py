@@ -13,11 +13,7 @@ import numpy as np
 from addsmooth.projection.points import Array
 
 BAND = 6  # a row touches three nodes, each with a level and a slope
-_OPTIONS: dict[str, Any] = {
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": {"contract", "reassoc"},
-}
+_OPTIONS: Any = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
 
 
 def compiled(function: Callable[..., Any]) -> Any:

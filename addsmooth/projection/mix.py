@@ -50,9 +50,8 @@ class Mix(Smoother):
     def read(self, coefficients: Array, at: Points) -> Array:
         if self.term not in at.terms:
             return np.zeros((len(at), coefficients.shape[1]))
-        parts = zip(
-            self.smoothers, np.split(coefficients, self._splits), self.weights(at), strict=True
-        )
+        each = np.split(coefficients, self._splits)
+        parts = zip(self.smoothers, each, self.weights(at), strict=True)
         return np.asarray(sum(w[:, None] * smoother.read(part, at) for smoother, part, w in parts))
 
     def read_transposed(self, v: Matrix, at: Points) -> Array:

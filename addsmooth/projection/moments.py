@@ -85,16 +85,13 @@ class Moments:
         return Moments(*arrays, self.rows + other.rows, self.weight + other.weight)
 
     def __sub__(self, other: Moments) -> Moments:
-        return replace(
-            self, gram=self.gram - other.gram, own=self.own - other.own, link=self.link - other.link
-        )
+        arrays = self.gram - other.gram, self.own - other.own, self.link - other.link
+        return Moments(*arrays, self.rows, self.weight)
 
     def beyond(self, absorbed: Array) -> Array:
         """Return the Gram matrix of the dense columns, less the groups' fits to them."""
         link = self.link[:, :, :-1].reshape(absorbed.shape)
-        return np.asarray(
-            self.gram[:-1, :-1] - absorbed.T @ self.link_beyond(absorbed) - link.T @ absorbed
-        )
+        return self.gram[:-1, :-1] - absorbed.T @ self.link_beyond(absorbed) - link.T @ absorbed
 
     def link_beyond(self, absorbed: Array) -> Array:
         """Return the grouped block's products with those columns."""
@@ -120,7 +117,7 @@ class Moments:
 def whitened(
     blocks: Blocks, sample: Sample, rows: slice | Array, y: Array | None = None
 ) -> tuple[Array, Members | None]:
-    """Some rows of `sample.root` times the dense part (and y), and times the grouped block."""
+    """Return some rows of `sample.root` times the dense part and y, and times the groups."""
 
     def weighted(which: slice | Array) -> tuple[Array, Members | None]:
         at = sample.points.chunk(which) if isinstance(which, slice) else sample.points.take(which)

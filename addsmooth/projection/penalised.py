@@ -1,7 +1,5 @@
 """Penalised least squares as a smoother."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np
@@ -75,7 +73,7 @@ class Penalised(Smoother):
         shares = self.solution.shares if self._shares is None else self._shares
         if not blocks.blended:
             shares = row_dots(self.inverse.dense, self._sides[0].T @ self._sides[1])
-        for basis, span in zip(blocks.bases, blocks.spans, strict=True):
+        for basis, span in blocks.placed:
             traces[basis.term] = traces.get(basis.term, 0.0) + float(shares[span].sum())
         if grouped := blocks.grouped:
             own = shares[-1] if blocks.disjoint else self.leverage.sum() - shares[:-1].sum()

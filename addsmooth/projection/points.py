@@ -62,7 +62,7 @@ class Points:
         return self.memo[key]  # type: ignore[no-any-return]
 
     def chunk(self, rows: slice) -> Points:
-        """Some rows, within which bases share their work."""
+        """Return some rows, within which bases share their work."""
         return self.remember((rows.start, rows.stop), lambda: self.take(rows).remembering())
 
 
@@ -178,6 +178,17 @@ def grouping(groups: Array, values: Array, size: int) -> Matrix:
     return sparse.csr_array((values, groups, np.arange(len(groups) + 1)), (len(groups), size))
 
 
+def block_diagonal(squares: Array) -> Matrix:
+    count, order, _ = squares.shape
+    entries = squares, np.arange(count), np.arange(count + 1)
+    return sparse.csr_array(sparse.bsr_array(entries, (count * order,) * 2) if count else (0, 0))
+
+
+def each_row(values: Array) -> Matrix:
+    """Return the sparse diagonal matrix that gives each row a column of its own."""
+    return grouping(np.arange(len(values)), values, len(values))
+
+
 def row_dots(left: Array, right: Array) -> Array:
     return np.einsum("ij,ij->i", left, right)
 
@@ -186,9 +197,8 @@ def row_products(factors: Sequence[Array]) -> Array:
     """The tensor product of several matrices' rows, the last varying fastest."""
     out = factors[0]
     for factor in factors[1:]:
-        out = (out[:, :, None] * factor[:, None, :]).reshape(
-            len(out), out.shape[1] * factor.shape[1]
-        )
+        width = out.shape[1] * factor.shape[1]
+        out = (out[:, :, None] * factor[:, None, :]).reshape(len(out), width)
     return out
 
 
@@ -201,7 +211,7 @@ def spans(sizes: Sequence[int]) -> list[slice]:
 
 
 def slices(rows: int, width: int = 0) -> list[slice]:
-    """Equal slices, sized for `width` numbers a row. An even count leaves no thread idle."""
+    """Cut rows of `width` numbers into an even count of slices, so no thread is idle."""
     most = min(max(CHUNK_CELLS // width, 16), 32_768) if width else CHUNK_ROWS
     count = math.ceil(rows / most)
     step = math.ceil(rows / (count + count % 2)) if count > 1 else max(rows, 1)
@@ -232,7 +242,7 @@ def summed(work: Callable[[slice], Array], rows: int, width: int = 0) -> Array:
 def accumulated(
     add: Callable[[slice, list[Array]], None], shapes: Sequence[tuple[int, ...]], parts: list[slice]
 ) -> list[Array]:
-    """Like `summed`, for totals too large to make afresh: `add` works in place on each thread's."""
+    """Sum totals that are too large to make afresh: `add` works in place on a thread's own."""
     threads = min(thread_count(), len(parts)) if len(parts) > 1 else 1
     free = [[np.zeros(shape) for shape in shapes] for _ in range(threads)]
 

@@ -48,9 +48,7 @@ class Profile(Smoother):
     def solve_transposed(self, rows: Array) -> Array:
         base, own = np.split(rows, [self.base.size])
         own = self.inverse.T @ (own - self._fits.T @ base)
-        return np.asarray(
-            self._weighted @ own + self.base.solve_transposed(base - self._cross @ own)
-        )
+        return self._weighted @ own + self.base.solve_transposed(base - self._cross @ own)
 
     def read(self, coefficients: Array, at: Points) -> Array:
         base, own = np.split(coefficients, [self.base.size])
@@ -73,7 +71,7 @@ class Profile(Smoother):
         """A block's share is its part of the diagonal of [B'W(I - L)B + P]⁻¹ B'W(I - L)²B."""
         shares = row_dots(self.inverse, self._sides[0].T @ self._sides[1])
         traces = dict(self.base.traces)
-        for basis, span in zip(self.blocks.bases, self.blocks.spans, strict=True):
+        for basis, span in self.blocks.placed:
             traces[basis.term] = traces.get(basis.term, 0.0) + float(shares[span].sum())
         return traces
 

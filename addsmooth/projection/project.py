@@ -1,7 +1,5 @@
 """`project`: the linear smoother that minimises a seminorm over a space."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, overload
@@ -85,15 +83,14 @@ def local_fit(space: Full, norm: Seminorm) -> Local:
 def boxed_fit(norm: Seminorm) -> Boxes:
     window = partial(_widths, np.inf if norm.window is None else norm.window)
     bandwidth = partial(_widths, norm.bandwidth)
-    return Boxes(norm.sample, norm.term, window, bandwidth, _kernel(norm), norm.tolerated)
+    return Boxes(norm.sample, norm.term, (window, bandwidth), _kernel(norm), norm.tolerated)
 
 
 def _smooth_backfit(space: Additive, norm: Seminorm) -> Smoother:
     x = _x(norm)
-    components = [
-        Component(norm.term, j, GridLines.over(x[:, j], h, _kernel(norm), space.degree))
-        for j, h in enumerate(_widths(norm.bandwidth, x[0]))
-    ]
+    widths, kernel = enumerate(_widths(norm.bandwidth, x[0])), _kernel(norm)
+    lines = {j: GridLines.over(x[:, j], h, kernel, space.degree) for j, h in widths}
+    components = [Component(norm.term, j, own) for j, own in lines.items()]
     return project(Columns.of([Constant(norm.term), *components], norm.sample), norm.sample)
 
 

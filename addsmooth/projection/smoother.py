@@ -1,7 +1,5 @@
 """The linear smoother: the one interface that results and inference are written against."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from functools import cached_property
 
@@ -80,7 +78,7 @@ class Smoother(ABC):
 
     @property
     def widened(self) -> int:
-        """At how many rows the bandwidth was widened because the local design was singular."""
+        """The number of rows whose bandwidth was widened, as the local design was singular."""
         return 0
 
     @cached_property

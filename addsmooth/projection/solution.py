@@ -1,7 +1,5 @@
 """The one solve: the minimum of moments plus a penalty. Selection and the final fit share it."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np
@@ -22,9 +20,8 @@ class Solution:
     def __init__(self, columns: Columns, moments: Moments) -> None:
         self.columns, self.moments, self.kept = columns, moments, columns.kept
         cut = moments.select(self.kept)
-        self.group_inverse, self.group_log_determinant = invert_groups(
-            cut.own, columns.group_penalty
-        )
+        inverted = invert_groups(cut.own, columns.group_penalty)
+        self.group_inverse, self.group_log_determinant = inverted
         reduced, self.absorbed = eliminate(cut, self.group_inverse)
         self.penalty = columns.penalty_matrix()
         self.root = _cholesky(reduced[:-1, :-1] + self.penalty)
@@ -76,9 +73,7 @@ class Solution:
         """Return each group's square of A⁻¹, for the block in this span."""
         if span.start >= self.columns.blocks.dense_size:
             return self.group_variances
-        return _squares(
-            self.inverse, self.kept.searchsorted(np.arange(span.start, span.stop)), order
-        )
+        return _squares(self.inverse, np.flatnonzero(np.isin(self.kept, np.r_[span])), order)
 
     def group_normals(self, span: slice, order: int) -> tuple[Array, Array]:
         """Return each group's square of A, and one group's penalty, for the block in this span."""

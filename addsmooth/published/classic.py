@@ -1,7 +1,5 @@
 """s() and ladd() as published: node values, boxes, and Steps 1-2 with (3.1) and (3.2)."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +12,7 @@ from addsmooth.projection.bases.lines import FINE_GRID
 from addsmooth.projection.points import Array, stacked
 from addsmooth.published.bandwidths import strongest_first
 from addsmooth.published.curves import bandwidth_rows, blocks_at, columns_of, curve_bandwidths
-from addsmooth.published.full import SEARCH_ROWS, Score, search_bandwidths, seminorm
+from addsmooth.published.full import SEARCH_ROWS, search_bandwidths, seminorm
 from addsmooth.published.problem import (
     UNDERSMOOTH,
     Chosen,
@@ -35,11 +33,27 @@ REGION_ROWS = 50
 class SmoothBackfit(Estimator):
     """The additive space under (4.1) (Mammen, Linton and Nielsen 1999)."""
 
+    search_rows = SEARCH_ROWS
+    widening = 1.0  # the start of the search, relative to one-dimensional bandwidths
+
     def tune(self, problem: Problem) -> Tuning:
+        """Start from 1-D bandwidths, and adjust them under the whole fit's score."""
+        curves = curves_of(problem.terms)
+        start = np.array(curve_bandwidths(problem, curves))
+        free = np.array([curve.given is None for curve in curves]) & (start < np.inf)
+        if not free.any():
+            return {"h": start.tolist()}
+        start = np.where(free, self.widening * start, start)
+
         def score(rows: Problem, h: Array) -> float:
             return rows.score(self.build(rows, {"h": h}, nodes_per_h=3))
 
-        return {"h": additive_bandwidths(problem, score).tolist()}
+        def rescaled(n: int) -> Array:
+            return np.where(free, start * (len(problem) / n) ** (1 / 5), start)
+
+        order = strongest_first(problem, curves)
+        moved = order[free[order]], self.search_rows, free.sum() < 4
+        return {"h": search_bandwidths(problem, score, rescaled, 8 * start, 1, *moved).tolist()}
 
     def build(self, problem: Problem, tuning: Tuning, nodes_per_h: float = FINE_GRID) -> Smoother:
         each = zip(curves_of(problem.terms), tuning["h"], strict=True)
@@ -51,27 +65,6 @@ class SmoothBackfit(Estimator):
 
     def undersmoothed(self, tuning: Tuning) -> Tuning:
         return {"h": [UNDERSMOOTH * h for h in tuning["h"]]}
-
-
-def additive_bandwidths(
-    problem: Problem, score: Score, widening: float = 1.0, most: int = SEARCH_ROWS
-) -> Array:
-    """Start from 1-D bandwidths times `widening`, and adjust them under the whole fit's score."""
-    curves = curves_of(problem.terms)
-    start = np.array(curve_bandwidths(problem, curves))
-    free = np.array([curve.given is None for curve in curves]) & (start < np.inf)
-    if not free.any():
-        return start
-    start = np.where(free, widening * start, start)
-
-    def rescaled(n: int) -> Array:
-        return np.where(free, start * (len(problem) / n) ** (1 / 5), start)
-
-    order = strongest_first(problem, curves)
-    movable = order[free[order]]
-    return search_bandwidths(
-        problem, score, rescaled, 8 * start, 1, movable, most, len(movable) < 4
-    )
 
 
 class LocalAdditive(Estimator):
@@ -96,12 +89,8 @@ class LocalAdditive(Estimator):
             scores.append([rows.criterion.from_rows(*(v[m] for v in parts)) for m in members])
         shrink = (len(rows) / len(problem)) ** (1 / 5)
         best = [candidates[k] for k in np.argmin(scores, axis=0)]
-        return {
-            "regions": [
-                {"box": box.tolist(), "window": window, "h": h * shrink}
-                for box, (window, h) in zip(boxes, best, strict=True)
-            ]
-        }
+        each = zip(np.array(boxes).tolist(), best, strict=True)
+        return {"regions": [{"box": b, "window": w, "h": h * shrink} for b, (w, h) in each]}
 
     def build(self, problem: Problem, tuning: Tuning) -> Smoother:
         """A pilot needs the boxes' own slopes, even where one box holds all the rows."""
@@ -148,9 +137,8 @@ class LocalAdditive(Estimator):
             return np.broadcast_to(given, x.shape)
         if len(regions) == 1:
             return np.broadcast_to(regions[0][key] * half, x.shape)
-        u, values, sd = problem.remember(
-            ("steps", key, repr(regions)), lambda: _steps(problem, regions, key)
-        )
+        name = "steps", key, repr(regions)
+        u, values, sd = problem.remember(name, lambda: _steps(problem, regions, key))
 
         def chunk(part: slice) -> Array:
             at = (x[part] - centre) / half / sd
@@ -164,9 +152,7 @@ def _steps(problem: Problem, regions: list[Tuning], key: str) -> tuple[Array, Ar
     centre, half = _scale(problem)
     u = (problem.thinned(SEARCH_ROWS).x(problem.term) - centre) / half
     boxes = np.array([region["box"] for region in regions])
-    values = np.sum(
-        [_inside(u, box) * r[key] for box, r in zip(boxes, regions, strict=True)], axis=0
-    )
+    values = np.sum([_inside(u, np.array(own["box"])) * own[key] for own in regions], axis=0)
     sd = np.ptp(np.clip(boxes, -1, 1), axis=1).mean(axis=0) / 3
     return u / sd, values, sd
 
@@ -185,7 +171,7 @@ def _across(problem: Problem) -> float:
 
 
 def _split(u: Array, box: Array) -> list[Array]:
-    """Near-equal boxes of at least REGION_ROWS rows: cut the widest side, and go on."""
+    """Cut the widest side again and again, into boxes of at least REGION_ROWS rows."""
     rows = u[_inside(u, box)]
     pieces = len(rows) // REGION_ROWS
     for j in np.argsort(-rows.std(axis=0)) if pieces > 1 else ():

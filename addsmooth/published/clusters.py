@@ -1,13 +1,32 @@
-"""Bandwidths for clustered rows, by leaving clusters out."""
+"""Bandwidths for clustered rows, by leaving clusters out, and for copied rows."""
 
-from __future__ import annotations
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from addsmooth.projection.columns import Columns
 from addsmooth.projection.points import Array
 from addsmooth.published.problem import Estimator, Problem, Tuning
+from addsmooth.search.selection import Selection
 
 FOLDS = 5
+
+
+def one_of_each(copies: Array) -> Array:
+    """Pick a row from each set of copies: not always the first, as a merged column may differ."""
+    counts = np.bincount(copies)
+    turn = np.cumsum(counts) - counts + np.arange(len(counts)) % counts
+    return np.sort(np.argsort(copies, kind="stable")[turn])
+
+
+def stiffer(tuning: Any, factor: float) -> Any:
+    """Multiply all the penalties in a tuning, for a fit to so many times the rows."""
+    if isinstance(tuning, dict):
+        return {key: stiffer(value, factor) for key, value in tuning.items()}
+    if isinstance(tuning, Selection):
+        return replace(tuning, columns=tuning.columns.scaled(factor))
+    return tuning.scaled(factor) if isinstance(tuning, Columns) else tuning
 
 
 def tune(estimator: Estimator, problem: Problem, groups: Array | None) -> Tuning:

@@ -1,7 +1,5 @@
 """Curves and linear terms as columns, and the simple additive fit that starts every search."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import cast
@@ -17,10 +15,10 @@ from addsmooth.published.bandwidths import strongest_first
 from addsmooth.published.full import LocalPolynomial
 from addsmooth.published.problem import Chosen, Problem
 from addsmooth.search.criteria import descend
-from addsmooth.terms import INTERCEPT, SmoothTerm
 from addsmooth.terms.curves import Curve, curves_of
 from addsmooth.terms.priors.prior import Fixed
-from addsmooth.terms.term import Training
+from addsmooth.terms.smooth import SmoothTerm
+from addsmooth.terms.term import Terms, Training
 
 PILOT_CELLS = 24
 STIFFER = 2.5  # the ratio between neighbouring stiffnesses of a pilot's curve
@@ -30,10 +28,8 @@ Block = tuple[Basis, Array | float]  # with its penalty
 def columns_of(problem: Problem, smooth: Sequence[Block]) -> Columns:
     """The linear terms, and then these blocks. Bases come from the user's weights."""
     sample = problem.unweighted.sample
-    training = Training(
-        sample, sample, problem.y, len(sample), 1, any(t.label == INTERCEPT for t in problem.terms)
-    )
-    linear = [(p.basis, 0.0) for term in problem.terms if term.linear for p in term.parts(training)]
+    training = Training(sample, sample, problem.y, len(sample), 1, problem.terms.has_intercept)
+    linear = [(p.basis, 0.0) for term in problem.terms.linear for p in term.parts(training)]
     blocks = [*linear, *smooth]
     penalty = np.concatenate([np.broadcast_to(own, basis.size) for basis, own in blocks])
     return Columns(Blocks(tuple(basis for basis, _ in blocks)), penalty).identified(sample)
@@ -46,47 +42,34 @@ def blocks_at(problem: Problem, curve: Curve, h: float, nodes_per_h: float) -> l
 
 
 def pilot_blocks(problem: Problem) -> dict[Curve, tuple[Block, float]]:
-    """Blended curves, each as stiff as the criterion likes, with their equivalent bandwidths.
+    """Return curves as stiff as the criterion likes, and their equivalent bandwidths.
 
     Multiplying a curve's penalty by s acts like multiplying its bandwidth by s^(1/4).
     """
     curves, sample = curves_of(problem.terms), problem.unweighted.sample
-    cells = int(
-        np.clip(len(problem) // (3 * len(curves)), 3, PILOT_CELLS * (1 + (len(curves) < 3)))
-    )
+    most = PILOT_CELLS * (1 + (len(curves) < 3))
+    cells = int(np.clip(len(problem) // (3 * len(curves)), 3, most))
     axes = [problem.axis(curve.term, curve.covariate) for curve in curves]
-    blocks = [
-        backfitting(
-            Component(c.term.label, c.covariate, BlendedLines.on(axis, cells), c.by(sample)),
-            sample,
-            cells,
-        )
-        for c, axis in zip(curves, axes, strict=True)
-    ]
+    lines = {c: BlendedLines.on(axis, cells) for c, axis in zip(curves, axes, strict=True)}
+    bases = [Component(c.term.label, c.covariate, lines[c], c.by(sample)) for c in curves]
+    blocks = [backfitting(basis, sample, cells) for basis in bases]
     columns = columns_of(problem, blocks)
     moments = Moments.of(columns.blocks, problem.sample, problem.y)
-    sizes = [b.size for b, _ in blocks]
 
     @cache
     def score(steps: tuple[int, ...]) -> float:
-        factors = np.repeat(
-            [1.0, *(STIFFER ** np.array(steps))], [columns.blocks.size - sum(sizes), *sizes]
-        )
-        solution = project(columns.scaled(factors), moments)
-        rss = solution.misfit - solution.columns.roughness(solution.coefficients)
-        return problem.criterion.from_sums(max(rss, 0), solution.shares.sum(), len(problem))
+        linear = [0] * (len(columns.blocks.bases) - len(steps))
+        factors = columns.blocks.by_column([STIFFER**step for step in (*linear, *steps)])
+        return problem.criterion.of_solution(project(columns.scaled(factors), moments))
 
     def moves(j: int, steps: tuple[int, ...]) -> list[tuple[int, ...]]:
         near = (steps[j] + step for step in (2, -2, 1, -1))
         return [(*steps[:j], to, *steps[j + 1 :]) for to in near if -2 <= to <= 24]
 
-    start = min(
-        [(step,) * len(curves) for step in (24, 12, 9, 6, 3, 0)],
-        key=lambda steps: round(score(steps), 3),
-    )
-    best = descend(
-        score, start, [partial(moves, j) for j in strongest_first(problem, curves)], 0.05
-    )
+    even = [(step,) * len(curves) for step in (24, 12, 9, 6, 3, 0)]
+    start = min(even, key=lambda steps: round(score(steps), 3))
+    order = strongest_first(problem, curves)
+    best = descend(score, start, [partial(moves, j) for j in order], 0.05)
     return {
         curve: ((basis, STIFFER**step * penalty), axis.half_width(cells / STIFFER ** (step / 4)))
         for curve, (basis, penalty), axis, step in zip(curves, blocks, axes, best, strict=True)
@@ -95,10 +78,8 @@ def pilot_blocks(problem: Problem) -> dict[Curve, tuple[Block, float]]:
 
 def pilot_values(problem: Problem) -> dict[str, Array]:
     """Each term of the pilot, at the data."""
-    columns = columns_of(
-        problem,
-        [block for block, _ in problem.remember("pilot", lambda: pilot_blocks(problem)).values()],
-    )
+    pilot = problem.remember("pilot", lambda: pilot_blocks(problem))
+    columns = columns_of(problem, [block for block, _ in pilot.values()])
     return term_values(project(columns, problem.sample), problem.y)
 
 
@@ -114,7 +95,7 @@ def curve_bandwidth(problem: Problem, curve: Curve, values: Mapping[str, Array])
         return np.inf
     sample = Sample.of(Points({label: x}), (problem.sample.weights * by**2)[rows])
     alone = SmoothTerm(label, "ll", term.covariates, kernel=term.kernel)
-    single = Problem((alone,), sample, residuals[rows] / by[rows], problem.criterion)
+    single = Problem(Terms([alone]), sample, residuals[rows] / by[rows], problem.criterion)
     return float(LocalPolynomial(term.degree).tune(single)["h"][0])
 
 
@@ -124,9 +105,7 @@ def curve_bandwidths(problem: Problem, curves: Sequence[Curve]) -> list[float]:
 
 
 def bandwidth_rows(problem: Problem, h: Sequence[float]) -> Chosen:
-    return {
-        curve.key: {"h": value} for curve, value in zip(curves_of(problem.terms), h, strict=True)
-    }
+    return {c.key: {"h": value} for c, value in zip(curves_of(problem.terms), h, strict=True)}
 
 
 def term_values(smoother: Smoother, y: Array) -> dict[str, Array]:

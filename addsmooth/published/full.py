@@ -1,7 +1,5 @@
 """The textbook full-dimensional fits: ll, nw and gpe."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -13,24 +11,22 @@ from addsmooth.projection.local.pointwise import STEADY, WILD
 from addsmooth.projection.points import Array
 from addsmooth.published.bandwidths import strongest_first, tune_widths
 from addsmooth.published.problem import Chosen, Estimator, Problem, Tuning, by_covariate
-from addsmooth.terms import Term
 from addsmooth.terms.curves import curves_of, kernel_name, kernel_of
+from addsmooth.terms.term import Smooth
 
 SEARCH_ROWS = 2000
 CLEAR_GAIN = 20.0  # on the criterion
 Score = Callable[[Problem, Array], float]  # of some bandwidths, on some rows
 
 
-def seminorm(problem: Problem, term: Term, bandwidth: Array) -> Seminorm:
+def seminorm(problem: Problem, term: Smooth, bandwidth: Array) -> Seminorm:
     """(4.1). A selected bandwidth is widened sooner than a given one where rows are scarce."""
     tolerated = WILD if term.h or term.local_h else STEADY
-    return Seminorm(
-        problem.sample, bandwidth, kernel_name(term), term=term.label, tolerated=tolerated
-    )
+    return Seminorm(problem.sample, bandwidth, kernel_name(term), None, term.label, tolerated)
 
 
-def spreads(problem: Problem, term: Term) -> tuple[Array, Array]:
-    """For each covariate, the bandwidths that cover most of the data, and all of it many times."""
+def spreads(problem: Problem, term: Smooth) -> tuple[Array, Array]:
+    """Return the bandwidths that cover most of the data, and all of it many times over."""
     x, reach = problem.x(term)[:, : len(term.covariates)], kernel_of(term).reach(1.0)
     axes = [problem.axis(term, j) for j in range(x.shape[1])]
     return np.array([axis.high - axis.low for axis in axes]) / reach, 8 * np.ptp(x, axis=0) / reach

@@ -1,13 +1,12 @@
 """Other terms beside an estimator of one multivariate term, joined by `profile`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from addsmooth.projection import Columns, Smoother, profile
 from addsmooth.projection.bases.lines import FINE_GRID
 from addsmooth.projection.points import Array
 from addsmooth.published.curves import (
+    bandwidth_rows,
     blocks_at,
     columns_of,
     curve_bandwidth,
@@ -16,8 +15,8 @@ from addsmooth.published.curves import (
     pilot_values,
 )
 from addsmooth.published.problem import Chosen, Estimator, Problem, Tuning
-from addsmooth.terms import INTERCEPT
 from addsmooth.terms.curves import curves_of
+from addsmooth.terms.term import INTERCEPT
 
 
 @dataclass(frozen=True)
@@ -44,19 +43,15 @@ class Joined(Estimator):
                 blocks.append(block)
             widths.append(h)
         y = partial_residuals(problem.y, values, problem.term.label, INTERCEPT)
-        return self.core.tune(alone(problem, y)) | {
-            "others": columns_of(others, blocks),
-            "others_h": widths,
-        }
+        joined = {"others": columns_of(others, blocks), "others_h": widths}
+        return self.core.tune(alone(problem, y)) | joined
 
     def build(self, problem: Problem, tuning: Tuning) -> Smoother:
         return join(self.core.build(alone(problem), tuning), tuning["others"], problem)
 
     def chosen(self, problem: Problem, tuning: Tuning) -> Chosen:
-        others = zip(curves_of(rest(problem).terms), tuning["others_h"], strict=True)
-        return self.core.chosen(alone(problem), tuning) | {
-            curve.key: {"h": h} for curve, h in others
-        }
+        others = bandwidth_rows(rest(problem), tuning["others_h"])
+        return self.core.chosen(alone(problem), tuning) | others
 
     def additivity(
         self, problem: Problem, tuning: Tuning, label: str, x: Array
@@ -72,7 +67,7 @@ def alone(problem: Problem, y: Array | None = None) -> Problem:
 
 
 def rest(problem: Problem) -> Problem:
-    return problem.with_terms([term for term in problem.terms if not term.multivariate])
+    return problem.with_terms([term for term in problem.terms if term is not problem.term])
 
 
 def join(base: Smoother, others: Columns | None, problem: Problem) -> Smoother:

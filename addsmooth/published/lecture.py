@@ -1,7 +1,5 @@
 """The additive estimators of Horowitz's lecture, as compositions of local fits."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -16,37 +14,36 @@ from addsmooth.projection.local.expansion import Expansion, Piece
 from addsmooth.projection.local.pointwise import STEADY, WILD, Local
 from addsmooth.projection.points import Array, stacked
 from addsmooth.projection.project import local_fit
-from addsmooth.published.classic import SmoothBackfit, additive_bandwidths
+from addsmooth.published.classic import SmoothBackfit
 from addsmooth.published.curves import columns_of
 from addsmooth.published.full import seminorm
 from addsmooth.published.joined import join
 from addsmooth.published.problem import Problem, Tuning
 from addsmooth.search.ordering import canonical_order, evenly
-from addsmooth.terms import INTERCEPT, Term
 from addsmooth.terms.curves import kernel_name, kernel_of
+from addsmooth.terms.term import INTERCEPT, Smooth
 
 EXACT_ROWS, NODES_PER_H = 300, 12  # beyond so many rows, curves are interpolated between nodes
 Weights = Callable[[Array], Array]  # (points, 1) values of a covariate -> (points, rows) weights
 
 
-def curve_fit(problem: Problem, term: Term, h: float) -> Local:
+def curve_fit(problem: Problem, term: Smooth, h: float) -> Local:
     return local_fit(Full(term.degree), seminorm(problem, term, np.array([h])))
 
 
 def curve_nodes(x: Array, reach: float, per_h: float) -> Array:
-    """Even nodes and some at far outliers, or the distinct values if those are no more."""
+    """Return even nodes and some at far outliers, or the distinct values if no more."""
     low, high = Axis.span(x, 10 * reach)
     count = int(np.clip(np.ceil(per_h * (high - low) / reach - 1e-6), 2 * per_h, 400)) + 1
     distinct = np.unique(x)
     outliers = distinct[(distinct < low) | (distinct > high)]
     outliers = outliers[np.linspace(0, len(outliers) - 1, min(len(outliers), 30)).astype(int)]
-    return (
-        distinct if len(distinct) <= count else np.union1d(np.linspace(low, high, count), outliers)
-    )
+    even = np.linspace(low, high, count)
+    return distinct if len(distinct) <= count else np.union1d(even, outliers)
 
 
 def tabulate(
-    problem: Problem, term: Term, h: float, weights: Weights, per_h: float | None
+    problem: Problem, term: Smooth, h: float, weights: Weights, per_h: float | None
 ) -> Piece:
     """A curve from its weights: exact (`per_h` None) on small data, else through nodes."""
     if per_h is None and len(problem) <= EXACT_ROWS:
@@ -62,47 +59,31 @@ def mean_piece(weights: Array) -> Piece:
 class LectureMethod(SmoothBackfit):
     """A bandwidth for each s() term. Linear terms join by `profile`."""
 
-    search_rows = 2000
-    widening = 1.0  # the start of the search, relative to one-dimensional bandwidths
-
     @abstractmethod
     def pieces(self, problem: Problem, h: Array, per_h: float | None) -> dict[str, Piece]:
         """The intercept and the curves, for a problem without linear terms."""
 
-    def tune(self, problem: Problem) -> Tuning:
-        def score(rows: Problem, h: Array) -> float:
-            return rows.score(self.build(rows, {"h": h}, nodes_per_h=3))
-
-        return {"h": additive_bandwidths(problem, score, self.widening, self.search_rows).tolist()}
-
     def build(self, problem: Problem, tuning: Tuning, nodes_per_h: float | None = None) -> Smoother:
         base = Expansion(problem.sample, self.pieces(problem, np.array(tuning["h"]), nodes_per_h))
-        linear = [term for term in problem.terms if term.linear]
-        columns = problem.remember("linear", lambda: columns_of(problem.with_terms(linear), []))
+        linear = problem.with_terms(problem.terms.linear)
+        columns = problem.remember("linear", lambda: columns_of(linear, []))
         return join(base, columns, problem)
 
 
-def centred(problem: Problem, term: Term, piece: Piece) -> Piece:
+def centred(problem: Problem, term: Smooth, piece: Piece) -> Piece:
     mean = problem.sample.weights @ piece.design(problem.x(term)) / len(problem)
-    return Piece(partial(_minus, piece.design, mean), piece.gain)
-
-
-def _minus(design: Callable[[Array], Array], row: Array, x: Array) -> Array:
-    return design(x) - row
+    return Piece(lambda x: piece.design(x) - mean, piece.gain)
 
 
 class Backfit(LectureMethod):
     """The fixed point of centred one-dimensional fits to partial residuals, by one solve."""
 
     def pieces(self, problem: Problem, h: Array, per_h: float | None) -> dict[str, Piece]:
-        terms, mean = problem.smooth_terms, problem.sample.weights / len(problem)
+        terms, mean = problem.terms.smooth, problem.sample.weights / len(problem)
         per_h = per_h or (None if len(terms) * len(problem) <= 2000 else NODES_PER_H)
-        curves = [
-            centred(
-                problem, t, tabulate(problem, t, h_j, curve_fit(problem, t, h_j).weights, per_h)
-            )
-            for t, h_j in zip(terms, h, strict=True)
-        ]
+        fits = [(t, h_j, curve_fit(problem, t, h_j)) for t, h_j in zip(terms, h, strict=True)]
+        pieces = [(t, tabulate(problem, t, h_j, fit.weights, per_h)) for t, h_j, fit in fits]
+        curves = [centred(problem, term, piece) for term, piece in pieces]
         gains = np.vstack([curve.gain for curve in curves])
         designs = np.hstack([c.design(problem.x(t)) for c, t in zip(curves, terms, strict=True)])
         owner = np.repeat(np.arange(len(terms)), [len(curve.gain) for curve in curves])
@@ -126,7 +107,7 @@ class MarginalIntegration(LectureMethod):
     widening = 1.3
 
     def pieces(self, problem: Problem, h: Array, per_h: float | None) -> dict[str, Piece]:
-        terms = problem.smooth_terms
+        terms = problem.terms.smooth
         sample = Sample.of(np.hstack([problem.x(term) for term in terms]), problem.sample.weights)
         (x,), tolerated = sample.points.terms.values(), WILD if terms[0].h else STEADY
         norm = Seminorm(sample, h, kernel_name(terms[0]), tolerated=tolerated)
@@ -165,23 +146,20 @@ class HengartnerSperlich(LectureMethod):
     search_rows = 1000
 
     def pieces(self, problem: Problem, h: Array, per_h: float | None) -> dict[str, Piece]:
-        terms, w = problem.smooth_terms, problem.sample.weights
+        terms, w = problem.terms.smooth, problem.sample.weights
         x, kernel = np.hstack([problem.x(term) for term in terms]), kernel_of(terms[0])
         density = stacked(lambda k: kernel.product(x[k], x, 1 / h) @ w, len(x), len(x))
-        integrals = np.array(
-            [self._integral(problem, t, h_j) for t, h_j in zip(terms, h, strict=True)]
-        )
+        integrals = [self._integral(problem, t, h_j) for t, h_j in zip(terms, h, strict=True)]
         pieces = {INTERCEPT: mean_piece(w / len(w))}
         for j, term in enumerate(terms):
             shares = w * np.delete(integrals, j, axis=0).prod(axis=0) / density
             sample = Sample.of(problem.sample.points, shares + 1e-9 * shares.mean() + 1e-300)
             fit = local_fit(Full(0), replace(seminorm(problem, term, h[[j]]), sample=sample))
-            pieces[term.label] = centred(
-                problem, term, tabulate(problem, term, h[j], fit.weights, per_h)
-            )
+            curve = tabulate(problem, term, h[j], fit.weights, per_h)
+            pieces[term.label] = centred(problem, term, curve)
         return pieces
 
-    def _integral(self, problem: Problem, term: Term, h: float) -> Array:
+    def _integral(self, problem: Problem, term: Smooth, h: float) -> Array:
         """∫ K((t - X_i) / h) q(t) dt for each row, up to a constant."""
         x, kernel, rate = problem.x(term), kernel_of(term), np.array(1 / h)
         if self.dirac:

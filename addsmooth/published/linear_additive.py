@@ -1,7 +1,5 @@
 """Steps 3-5: a full-dimensional fit, pulled towards a local additive pilot by λη(x)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -78,9 +76,8 @@ class LinearAdditive(Estimator):
 
     def chosen(self, problem: Problem, tuning: Tuning) -> Chosen:
         own = by_covariate(problem.term, h=tuning["h"] or np.nan, penalty=tuning["penalty"])
-        return {
-            key: row | own.get(key, {}) for key, row in self.pilot.chosen(problem, tuning).items()
-        }
+        pilot = self.pilot.chosen(problem, tuning)
+        return {key: row | own.get(key, {}) for key, row in pilot.items()}
 
     def additivity(
         self, problem: Problem, tuning: Tuning, label: str, x: Array

@@ -1,7 +1,5 @@
 """One local linear backfitting step from an undersmoothed pilot, and the series pilot for it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -13,12 +11,12 @@ from addsmooth.projection.bases.axis import Axis
 from addsmooth.projection.local.expansion import Expansion, Piece
 from addsmooth.projection.points import Array
 from addsmooth.published.bandwidths import strongest_first
-from addsmooth.published.curves import columns_of, curve_bandwidth, term_values
+from addsmooth.published.curves import bandwidth_rows, columns_of, curve_bandwidth, term_values
 from addsmooth.published.lecture import NODES_PER_H, curve_fit, tabulate
 from addsmooth.published.problem import UNDERSMOOTH, Chosen, Estimator, Problem, Tuning
 from addsmooth.search.criteria import descend
-from addsmooth.terms import Term
 from addsmooth.terms.curves import curves_of
+from addsmooth.terms.term import Term
 
 
 @dataclass(frozen=True)
@@ -39,8 +37,8 @@ class OracleStep(Estimator):
 
     def build(self, problem: Problem, tuning: Tuning) -> Expansion:
         pilot, points = self._built(problem, tuning["pilot"]), problem.sample.points
-        pieces = {term.label: _kept(problem, term, pilot) for term in problem.terms if term.linear}
-        for term, h in zip(problem.smooth_terms, tuning["h"], strict=True):
+        pieces = {term.label: _kept(problem, term, pilot) for term in problem.terms.linear}
+        for term, h in zip(problem.terms.smooth, tuning["h"], strict=True):
             curve = tabulate(problem, term, h, curve_fit(problem, term, h).weights, NODES_PER_H)
             others = points.only(*(label for label in points.terms if label != term.label))
             gain = curve.gain - pilot.transpose(curve.gain.T, others).T
@@ -48,17 +46,14 @@ class OracleStep(Estimator):
         return Expansion(problem.sample, pieces)
 
     def _built(self, problem: Problem, pilot: Tuning) -> Smoother:
-        """Once for the search and the fit. The tuning is kept too, so that its id stays its own."""
+        """Build the pilot once. Its tuning is kept too, so that no other takes its id."""
         key = "pilot of the step", id(pilot)
         return problem.remember(key, lambda: (pilot, self.pilot.build(problem, pilot)))[1]
 
     def chosen(self, problem: Problem, tuning: Tuning) -> Chosen:
         pilot = self.pilot.chosen(problem, tuning["pilot"])
-        return {
-            curve.key: {"h": h}
-            | {f"pilot_{name}": value for name, value in pilot[curve.key].items()}
-            for curve, h in zip(curves_of(problem.terms), tuning["h"], strict=True)
-        }
+        named = {key: {f"pilot_{k}": v for k, v in row.items()} for key, row in pilot.items()}
+        return {key: row | named[key] for key, row in bandwidth_rows(problem, tuning["h"]).items()}
 
 
 def _kept(problem: Problem, term: Term, pilot: Smoother) -> Piece:
@@ -81,7 +76,7 @@ class Splines(Estimator):
     PIECES = (1, 2, 3, 5, 8, 12, 18, 27, 40)
 
     def tune(self, problem: Problem) -> Tuning:
-        count = len(problem.smooth_terms)
+        count = len(problem.terms.smooth)
 
         @cache
         def score(steps: tuple[int, ...]) -> float:
@@ -89,11 +84,7 @@ class Splines(Estimator):
             return rows.score(self.build(rows, {"pieces": [self.PIECES[step] for step in steps]}))
 
         def moves(j: int, steps: tuple[int, ...]) -> list[tuple[int, ...]]:
-            near = [
-                to
-                for to in (steps[j] + 1, steps[j] - 1, steps[j] + 2)
-                if 0 <= to < len(self.PIECES)
-            ]
+            near = [to for to in steps[j] + np.array([1, -1, 2]) if 0 <= to < len(self.PIECES)]
             return [(*steps[:j], to, *steps[j + 1 :]) for to in near]
 
         order = strongest_first(problem, curves_of(problem.terms))
@@ -106,7 +97,7 @@ class Splines(Estimator):
 
     def columns(self, problem: Problem, tuning: Tuning) -> Columns:
         blocks = []
-        for term, pieces in zip(problem.smooth_terms, tuning["pieces"], strict=True):
+        for term, pieces in zip(problem.terms.smooth, tuning["pieces"], strict=True):
             axis = problem.axis(term, 0)
             blocks.append((Block(term.label, 1, partial(_line, axis)), 0.0))
             # The slight ridge settles splines over no rows, or over only zeros of a binary y.

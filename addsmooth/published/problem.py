@@ -16,8 +16,7 @@ from addsmooth.runtime import tick
 from addsmooth.search.budget import Budget
 from addsmooth.search.criteria import Criterion
 from addsmooth.search.ordering import canonical_order, evenly
-from addsmooth.terms import INTERCEPT, Term
-from addsmooth.terms.term import constant_term
+from addsmooth.terms.term import INTERCEPT, Smooth, Term, Terms
 
 UNDERSMOOTH = 0.7
 T = TypeVar("T")
@@ -33,7 +32,7 @@ class Problem:
     which it takes its bases and penalties.
     """
 
-    terms: tuple[Term, ...]
+    terms: Terms
     sample: Sample
     y: Array
     criterion: Criterion = field(default_factory=Criterion)
@@ -46,35 +45,22 @@ class Problem:
         return len(self.y)
 
     @property
-    def smooth_terms(self) -> list[Term]:
-        return [term for term in self.terms if term.smooth]
-
-    @property
-    def multivariate(self) -> Term | None:
-        return next((term for term in self.terms if term.multivariate), None)
-
-    @property
-    def term(self) -> Term:
+    def term(self) -> Smooth:
         """The multivariate term of a published estimator, which has one at most."""
-        assert self.multivariate is not None
-        return self.multivariate
+        return self.terms.multivariate[0]
 
     @property
     def others(self) -> list[Term]:
         """The terms beside the multivariate one and the intercept."""
-        return [term for term in self.terms if not term.multivariate and term.label != INTERCEPT]
-
-    @property
-    def constant_term(self) -> Term | None:
-        return constant_term(self.terms, self.sample.points)
+        return [term for term in self.terms if term.label not in (self.term.label, INTERCEPT)]
 
     @property
     def has_constant(self) -> bool:
-        return any(term.smooth for term in self.terms) or self.constant_term is not None
+        return bool(self.terms.smooth or self.terms.constant(self.sample.points))
 
     @property
     def unweighted(self) -> Problem:
-        """Under the user's weights, and not those of a reweighting step."""
+        """The problem under the user's weights, and not those of a reweighting step."""
         return self.origin or self
 
     @property
@@ -89,17 +75,18 @@ class Problem:
             self.axes[term.label, covariate] = Axis.ranked(self.x(term)[:, covariate])
         return self.axes[term.label, covariate]
 
-    def shapes(self, term: Term, covariate: int, count: int) -> Array:
-        """Orthonormal polynomials of degrees 1 to `count` on a covariate's warped axis.
+    def shapes(self, term: Smooth, covariate: int, count: int) -> Array:
+        """Return orthonormal polynomials of degrees 1 to `count` on a covariate's warped axis.
 
-        On a cycle they are its first sines and cosines.
+        On a cycle they are its first sines and cosines, and for a factor its dummies.
         """
+        if levels := term.levels_of(covariate):
+            return 1.0 * (self.x(term)[:, [covariate]] == np.arange(1, len(levels)))
         axis, x = self.axis(term, covariate), self.x(term)[:, covariate]
         if term.period and term.is_cyclic(covariate):
             k = np.arange(count)
-            waves = np.cos(
-                2 * np.pi * (np.outer(x / term.period[covariate], k // 2 + 1) + k % 2 / 4)
-            )
+            turns = np.outer(x / term.period[covariate], k // 2 + 1) + k % 2 / 4
+            waves = np.cos(2 * np.pi * turns)
             return np.asarray(waves - waves.mean(axis=0))
         return self.remember(("shapes", term, covariate, count), lambda: axis.shapes(x, count))
 
@@ -122,17 +109,15 @@ class Problem:
         return replace(self, sample=sample, y=y, origin=self.unweighted, memo={})
 
     def with_terms(self, terms: Iterable[Term], y: Array | None = None) -> Problem:
-        terms = tuple(terms)
-        sample = replace(
-            self.sample, points=self.sample.points.only(*(term.label for term in terms))
-        )
+        terms = Terms(terms)
+        sample = replace(self.sample, points=self.sample.points.only(*(t.label for t in terms)))
         origin = self.origin and self.origin.with_terms(terms)
         y = self.y if y is None else y
         return replace(self, terms=terms, sample=sample, y=y, origin=origin, memo={})
 
     def take(self, rows: Array) -> Problem:
-        for term in self.terms:  # a subset keeps the axes of all the rows
-            for covariate in range(len(term.covariates) if term.smooth else 0):
+        for term in self.terms.smooth:  # a subset keeps the axes of all the rows
+            for covariate in range(len(term.covariates)):
                 self.axis(term, covariate)
         origin = self.origin and self.origin.take(rows)
         return replace(self, sample=self.sample.take(rows), y=self.y[rows], origin=origin, memo={})
@@ -145,9 +130,8 @@ class Problem:
     @property
     def order(self) -> Array:
         """The rows in an order that is free of the table's, from which even samples are taken."""
-        return self.remember(
-            "order", lambda: canonical_order(self.sample.points, self.y, self.terms)
-        )
+        rows = self.sample.points, self.y, self.terms
+        return self.remember("order", lambda: canonical_order(*rows))
 
     def score(self, smoother: Smoother) -> float:
         tick()
@@ -175,7 +159,7 @@ class Estimator(ABC):
         return np.full(len(x), np.nan), np.full(len(x), np.nan)
 
     def undersmoothed(self, tuning: Tuning) -> Tuning:
-        """With its bandwidths multiplied by UNDERSMOOTH, for the pilot of an oracle step."""
+        """Multiply the bandwidths by UNDERSMOOTH, for the pilot of an oracle step."""
         return tuning
 
 

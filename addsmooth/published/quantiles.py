@@ -1,6 +1,6 @@
 """Horowitz and Lee's (2005) second step: a local linear quantile fit for each component."""
 
-from __future__ import annotations
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from addsmooth.published.oracle_step import OracleStep
 from addsmooth.published.problem import Problem, Tuning
 
 
-def local_step(step: OracleStep, problem: Problem, tuning: Tuning, y: Array, tau: float) -> Array:
+def local_step(step: OracleStep, problem: Problem, tuning: Tuning, y: Array, family: Any) -> Array:
     """Return the step's coefficients with each curve's node values replaced by local quantiles.
 
     The least-squares step on the problem's working response remains the linearisation.
@@ -20,12 +20,12 @@ def local_step(step: OracleStep, problem: Problem, tuning: Tuning, y: Array, tau
     smoother = step.build(problem, tuning)
     coefficients = smoother.solve(problem.y[:, None])
     values = term_values(step.pilot.build(problem, tuning["pilot"]), problem.y)
-    for term, h in zip(problem.smooth_terms, tuning["h"], strict=True):
+    for term, h in zip(problem.terms.smooth, tuning["h"], strict=True):
         local = curve_fit(problem.unweighted, term, h)
         nodes = curve_nodes(local.x[:, 0], local.kernel.reach(h), NODES_PER_H)[:, None]
         levels = coefficients[smoother.spans[term.label], 0]
         partial = partial_residuals(y, values, term.label)
-        levels[:] = _local_quantiles(local, nodes, partial, tau, levels)
+        levels[:] = _local_quantiles(local, nodes, partial, family.tau, levels)
     return coefficients
 
 

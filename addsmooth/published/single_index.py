@@ -1,8 +1,7 @@
 """The single-index term F(β'x), by Ichimura's (1993) leave-one-out least squares."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import optimize
@@ -30,22 +29,15 @@ class SingleIndex(Estimator):
         scale = problem.x(term).std(axis=0)
         # Search over β/h for standardised covariates: it is unconstrained, and free of their order.
         few, rows = problem.thinned(500), problem.thinned(2500)
-        starts = [
-            _minimise(few, KERNELS["gaussian"], self.degree, scale, start, 1e-3)
-            for start in _starts(few, scale)
-        ]
+        first = partial(_minimise, few, KERNELS["gaussian"], self.degree, scale)
+        starts = [first(start, 1e-3) for start in _starts(few, scale)]
         rates = min(starts, key=lambda found: found[0])[1] * (len(rows) / len(few)) ** (1 / 5)
         fixed = term.h and scale[0] / term.h[0]
         rates = rates * (fixed / rates[0] if fixed else kernel.sd)
-        rates = (
-            _minimise(rows, kernel, self.degree, scale, rates, 1e-10, int(bool(fixed)))[1] / scale
-        )
-        h = (len(rows) / len(problem)) ** (1 / 5) / abs(rates[0])
-        return {
-            "coefficients": (rates / rates[0]).tolist(),
-            "h": term.h[0] if term.h else h,
-            "degree": self.degree,
-        }
+        held = int(bool(fixed))
+        rates = _minimise(rows, kernel, self.degree, scale, rates, 1e-10, held)[1] / scale
+        h = term.h[0] if term.h else (len(rows) / len(problem)) ** (1 / 5) / abs(rates[0])
+        return {"coefficients": (rates / rates[0]).tolist(), "h": h, "degree": self.degree}
 
     def build(self, problem: Problem, tuning: Tuning) -> Smoother:
         term, x, beta = problem.term, problem.x(problem.term), np.array(tuning["coefficients"])
@@ -55,9 +47,8 @@ class SingleIndex(Estimator):
 
     def chosen(self, problem: Problem, tuning: Tuning) -> Chosen:
         errors = self._standard_errors(problem.thinned(2500), tuning, len(problem))
-        return by_covariate(
-            problem.term, h=tuning["h"], index=tuning["coefficients"], index_se=errors
-        )
+        index = tuning["coefficients"]
+        return by_covariate(problem.term, h=tuning["h"], index=index, index_se=errors)
 
     def _standard_errors(self, problem: Problem, tuning: Tuning, n: int) -> Array:
         """Ichimura's sandwich, from the scores F'(index) · (x - E[x | index])."""
@@ -100,9 +91,8 @@ def _minimise(
         u = index[:, 0]
         # A line is taken out first, so that it stands in where neighbours are too few for a slope.
         rest = y - np.polyval(np.polyfit(u, y, 1), u) if degree else y
-        targets = w[:, None] * np.column_stack(
-            [np.ones(len(u)), rest, u, u * u, u * rest][: 2 + 3 * degree]
-        )
+        columns = [np.ones(len(u)), rest, u, u * u, u * rest]
+        targets = w[:, None] * np.column_stack(columns[: 2 + 3 * degree])
 
         def chunk(part: slice) -> Array:
             weights = kernel.product(index[part], index, np.array(1.0))

@@ -1,60 +1,41 @@
 """Residual checks."""
 
-from __future__ import annotations
-
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.effects import structure
-from addsmooth.inference.residuals import autocorrelations, series_of_rows
+from addsmooth.inference.residuals import autocorrelations, diagnostics, series_of_rows
 from addsmooth.projection.points import Array
-from addsmooth.reporting.drawing import GREY, INK, drawn_rows, label, panels
+from addsmooth.reporting.drawing import GREY, INK, drawn_rows, label, panels, zero_line
 
 
-def plot_diagnostics(analysis: Analysis, frame: pd.DataFrame) -> Figure:
-    fitted, residuals, leverage = frame.to_numpy().T
-    family = analysis.fit.family
-    series = series_of_rows(analysis)
-    groups = structure.random_effects(analysis)
-    extreme = [np.argsort(-np.abs(values))[:20] for values in (residuals, leverage)]
+def plot_diagnostics(analysis: Analysis) -> Figure:
+    fitted, errors, leverage = diagnostics(analysis).to_numpy().T
+    family, series = analysis.fit.family, series_of_rows(analysis)
+    extreme = [np.argsort(-np.abs(values))[:20] for values in (errors, leverage)]
     rows = np.union1d(drawn_rows(analysis.design), extreme)
-    name = (
-        "Quantile residual"
-        if family.of_mean and not family.least_squares
-        else "Standardised residual"
-    )
-    effects = [
-        (f"{term}: {column}", values[column])
-        for term, values in groups.items()
-        for column in values
-    ]
+    name = "Quantile" if family.of_mean and not family.least_squares else "Standardised"
+    name, groups = f"{name} residual", structure.random_effects(analysis)
+    effects = [(f"{term}: {k}", values[k]) for term, values in groups.items() for k in values]
     figure, (level, quantiles, size, influence, *more) = panels(4 + bool(series) + len(effects))
-
-    _scatter(level, fitted, residuals, rows)
-    level.axhline(0, color=GREY, linewidth=0.6, linestyle=":")
+    _scatter(level, fitted, errors, rows)
+    zero_line(level)
     label(level, "Fitted value", name, "Any pattern left?")
-
-    _against_normal(quantiles, residuals, 1.0)
+    _against_normal(quantiles, errors, 1.0)
     label(quantiles, "Normal quantile", name, "The right distribution?")
-
-    _scatter(size, fitted, np.sqrt(np.abs(residuals)), rows)
+    _scatter(size, fitted, np.sqrt(np.abs(errors)), rows)
     label(size, "Fitted value", f"√|{name.lower()}|", "The right variance?")
-
-    influence.scatter(leverage[rows], residuals[rows], 8, GREY, alpha=0.5, linewidths=0)
-    influence.axhline(0, color=GREY, linewidth=0.6, linestyle=":")
+    influence.scatter(leverage[rows], errors[rows], 8, GREY, alpha=0.5, linewidths=0)
+    zero_line(influence)
     label(influence, "Leverage", name, "Influential rows?")
-
     if series:
-        ax = more.pop(0)
-        found = autocorrelations(residuals, series)
-        chance = 1.96 / np.sqrt(len(frame))
+        ax, found, chance = more.pop(0), autocorrelations(errors, series), 1.96 / len(errors) ** 0.5
         ax.axhspan(-chance, chance, color=INK, alpha=0.15, linewidth=0)
         ax.vlines(found.index, 0, found, color=INK)
-        ax.axhline(0, color=GREY, linewidth=0.6)
+        zero_line(ax)
         label(ax, "Lag", "Autocorrelation", "Serial correlation left?")
     for ax, (title, values) in zip(more, effects, strict=True):
         _against_normal(ax, values.to_numpy(), float(values.std()))
@@ -63,26 +44,16 @@ def plot_diagnostics(analysis: Analysis, frame: pd.DataFrame) -> Figure:
 
 
 def _against_normal(ax: Axes, values: Array, sd: float) -> None:
-    """Even in the normal quantile, so that the tails are drawn in full."""
+    """Draw points that are even in the normal quantile, so that the tails show in full."""
     normal = special.ndtri((np.arange(len(values)) + 0.5) / len(values))
-    ranks = np.unique(
-        np.searchsorted(normal, np.linspace(normal[0], normal[-1], 2000)).clip(max=len(values) - 1)
-    )
-    ax.scatter(
-        normal[ranks],
-        np.sort(values)[ranks],
-        8 if len(values) > 100 else 16,
-        GREY,
-        alpha=0.6,
-        linewidths=0,
-    )
+    ranks = np.searchsorted(normal, np.linspace(normal[0], normal[-1], 2000))
+    ranks, size = np.unique(ranks.clip(max=len(values) - 1)), 8 if len(values) > 100 else 16
+    ax.scatter(normal[ranks], np.sort(values)[ranks], size, GREY, alpha=0.6, linewidths=0)
     ax.axline((0, 0), slope=sd, color=INK, linewidth=1.2)
 
 
 def _scatter(ax: Axes, x: Array, y: Array, rows: Array) -> None:
-    """Some rows, and the means of all in bins of x."""
+    """Draw some rows, and the means of all in bins of x."""
     ax.scatter(x[rows], y[rows], 8, GREY, alpha=0.5, linewidths=0)
     bins = np.array_split(np.argsort(x), int(np.clip(len(x) // 20, 1, 20)))
-    ax.plot(
-        [x[own].mean() for own in bins], [y[own].mean() for own in bins], color=INK, linewidth=1.5
-    )
+    ax.plot(*([own[k].mean() for k in bins] for own in (x, y)), color=INK, linewidth=1.5)

@@ -1,10 +1,7 @@
 """What all plots share: figures, labels and which rows are drawn."""
 
-from __future__ import annotations
-
 from typing import Any
 
-import matplotlib.dates
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -60,13 +57,16 @@ def label(ax: Axes, x: str, y: str, title: str = "") -> None:
     numbered = isinstance(ax.xaxis.get_major_locator(), AutoLocator)
     if numbered and max(len(f"{tick:g}") for tick in ax.get_xticks()) > 4:
         ax.locator_params("x", nbins=4)  # long labels, such as longitudes, would touch
-    for axis in (ax.xaxis, ax.yaxis):
-        if isinstance(locator := axis.get_major_locator(), matplotlib.dates.AutoDateLocator):
-            axis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))
+    if isinstance(ticks := ax.yaxis.get_major_locator(), AutoDateLocator):
+        ax.yaxis.set_major_formatter(ConciseDateFormatter(ticks))
+
+
+def zero_line(ax: Axes) -> None:
+    ax.axhline(0, color=GREY, linewidth=0.6, linestyle=":")
 
 
 def drawn_rows(design: Design, most: int = 2000) -> Array:
-    """More points than this only blot a plot."""
+    """Pick the rows to draw, since more would only blot a plot."""
     return np.linspace(0, design.rows - 1, min(design.rows, most)).astype(int)
 
 
@@ -80,3 +80,7 @@ def drawable(values: Any) -> Any:
 
 def axis_name(design: Design, name: str) -> str:
     return f"{name} (days)" if design.values(name).dtype.kind == "m" else name
+
+
+def as_text(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")

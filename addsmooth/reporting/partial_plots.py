@@ -1,7 +1,5 @@
 """Effects and differences, with bands, rugs and partial residuals."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,24 +26,20 @@ from addsmooth.reporting.drawing import (
     GREY,
     INK,
     PLAIN,
+    as_text,
     axis_name,
     drawable,
     drawn_rows,
     label,
     panels,
+    zero_line,
 )
 
 MOST_LEVELS = 40  # with more, a factor's labels are left off
 
 
 def plot_partial(
-    analysis: Analysis,
-    name: str | int | None,
-    query: Query,
-    by: Any,
-    band: bool,
-    cpr: bool,
-    ax: Axes | None,
+    analysis: Analysis, name: Any, query: Query, by: Any, band: bool, cpr: bool, ax: Axes | None
 ) -> Figure:
     design, effects = analysis.design, _effects(analysis, name, by, ax)
     if cpr and (query.derivative or query.which == "mean" or by is not None):
@@ -57,7 +51,7 @@ def plot_partial(
     figure, axes = panels(len(effects), ax)
     for axis, effect, frame in zip(axes, effects, tables, strict=True):
         if not query.of_levels:
-            axis.axhline(0, color=GREY, linewidth=0.6, linestyle=":")
+            zero_line(axis)
         discrete = effect.term.linear and design.is_discrete(effect.name)
         _draw_table(axis, frame, band, discrete)
         if not discrete:
@@ -66,11 +60,8 @@ def plot_partial(
         if effect.term.by and not effect.term.levels and query.which == "linear" and by is None:
             what = f"Coefficient of {effect.term.by}"
         label(axis, axis_name(design, frame.columns[0]), what)
-    alike = [
-        k
-        for k, e in enumerate(effects)
-        if (e.term.levels or not e.term.by) and not query.derivative
-    ]
+    curves = (k for k, effect in enumerate(effects) if effect.term.levels or not effect.term.by)
+    alike = [] if query.derivative else list(curves)
     for own in [alike] * bool(alike) + [[k] for k in range(len(effects)) if k not in alike]:
         _share_limits([axes[k] for k in own], [tables[k] for k in own], band)
     return figure
@@ -81,29 +72,18 @@ def plot_difference(
 ) -> Figure:
     figure, (ax,) = panels(1, ax)
     discrete = analysis.design.is_discrete(frame.columns[0])
-    ax.axhline(0, color=GREY, linewidth=0.6, linestyle=":")
+    zero_line(ax)
     _draw_table(ax, frame, True, discrete)
     if not discrete:
         _, lower, upper = _columns(frame)
         clear = (lower > 0) | (upper < 0)
-        ax.fill_between(
-            drawable(frame.iloc[:, 0]),
-            0,
-            0.02,
-            where=clear,
-            color=INK,
-            linewidth=0,
-            transform=ax.get_xaxis_transform(),
-        )
-    first, second = analysis.partial.slices(by, levels, frame.columns[0])[1]
+        x, foot = drawable(frame.iloc[:, 0]), ax.get_xaxis_transform()
+        ax.fill_between(x, 0, 0.02, where=clear, color=INK, linewidth=0, transform=foot)
+    both = analysis.partial.slices(by, levels, frame.columns[0])
+    first, second = (as_text(value.iloc[0]) for held in both for value in held.values())
     scale = " (link scale)" * (which == "linear" and analysis.fit.family.link is not None)
     what = f"Difference in {analysis.design.response_name}{scale}"
-    label(
-        ax,
-        axis_name(analysis.design, frame.columns[0]),
-        what,
-        f"{by}: {_text(first)} less {_text(second)}",
-    )
+    label(ax, axis_name(analysis.design, frame.columns[0]), what, f"{by}: {first} less {second}")
     return figure
 
 
@@ -119,18 +99,13 @@ def _effects(analysis: Analysis, name: str | int | None, by: Any, ax: Axes | Non
     shown = [shown_effect(design, effect) for effect in effects]
     # A covariate with a curve for each level is drawn once, with all its terms.
     stacked = {e.name for e in shown if _own_factor(analysis, e)}
-    unique = {
-        (e.name, e.name in stacked or e.term): e
-        for e in shown
-        if e.term.levels or e.name not in stacked
-    }
+    shown = [effect for effect in shown if effect.term.levels or effect.name not in stacked]
+    unique = {(effect.name, effect.name in stacked or effect.term): effect for effect in shown}
     effects = [effect for effect in unique.values() if effect.name != sliced]
     if not effects:
         raise SmoothError("The model has no effect to draw. plot_diagnostics() shows random ones.")
     if ax is not None and len(effects) > 1:
-        raise SmoothError(
-            f"The model has {len(effects)} effects to draw. With ax=, name one of them."
-        )
+        raise SmoothError(f"The model has {len(effects)} effects to draw. With ax=, name one.")
     return effects
 
 
@@ -144,13 +119,9 @@ def _own_factor(analysis: Analysis, effect: Effect) -> str | None:
 def _what(analysis: Analysis, query: Query) -> str:
     name, linked = analysis.design.response_name, analysis.fit.family.link is not None
     scale = " (link scale)" * (linked and query.which == "linear")
-    return (
-        f"Slope{scale}"
-        if query.derivative
-        else f"Mean {name}"
-        if query.of_levels
-        else f"Effect on {name}{scale}"
-    )
+    if query.derivative:
+        return f"Slope{scale}"
+    return f"Mean {name}" if query.of_levels else f"Effect on {name}{scale}"
 
 
 def _columns(frame: pd.DataFrame) -> Any:
@@ -165,10 +136,8 @@ def _parts(frame: pd.DataFrame) -> list[tuple[Any, pd.DataFrame, Any]]:
     keys = frame.iloc[:, 1].drop_duplicates()
     graded = keys.dtype.kind in "fmM" or len(keys) > 10
     shades = matplotlib.colormaps["viridis"](np.linspace(0.05, 0.8, len(keys)))
-    return [
-        (key, frame[frame.iloc[:, 1] == key], shades[k] if graded else f"C{k}")
-        for k, key in enumerate(keys)
-    ]
+    colours = shades if graded else [f"C{k}" for k in range(len(keys))]
+    return [(key, frame[frame.iloc[:, 1] == key], colours[k]) for k, key in enumerate(keys)]
 
 
 def _draw_table(ax: Axes, frame: pd.DataFrame, band: bool, discrete: bool) -> None:
@@ -177,17 +146,11 @@ def _draw_table(ax: Axes, frame: pd.DataFrame, band: bool, discrete: bool) -> No
         value, lower, upper = _columns(part)
         if discrete:
             x = np.arange(len(part)) + 0.5 * ((k + 0.5) / len(parts) - 0.5)
-            reach = [value - lower, upper - value]
-            handles.append(
-                ax.errorbar(x, value, reach if band else None, fmt="o", color=colour, capsize=3)
-            )
+            reach = [value - lower, upper - value] if band else None
+            handles.append(ax.errorbar(x, value, reach, fmt="o", color=colour, capsize=3))
             if len(part) <= MOST_LEVELS:
-                ax.set_xticks(
-                    np.arange(len(part)),
-                    part.iloc[:, 0].astype(str),
-                    rotation=90 * (len(part) > 5),
-                    **PLAIN,
-                )
+                labels, turn = part.iloc[:, 0].astype(str), 90 * (len(part) > 5)
+                ax.set_xticks(np.arange(len(part)), labels, rotation=turn, **PLAIN)
             ax.set_xlim(-0.5, len(part) - 0.5)
             continue
         x = drawable(part.iloc[:, 0])
@@ -195,7 +158,7 @@ def _draw_table(ax: Axes, frame: pd.DataFrame, band: bool, discrete: bool) -> No
         if band:
             ax.fill_between(x, lower, upper, color=colour, alpha=0.18, linewidth=0)
     if 1 < len(parts) <= 10:
-        names = [f" {_text(key)}" for key, _, _ in parts]
+        names = [f" {as_text(key)}" for key, _, _ in parts]
         legend = ax.legend(handles, names, title=frame.columns[1], fontsize="small", frameon=False)
         for text in (legend.get_title(), *legend.get_texts()):
             text.set(**PLAIN)
@@ -207,21 +170,17 @@ def _draw_rows(
     design, rows = analysis.design, drawn_rows(analysis.design)
     x = drawable(design.values(frame.columns[0]).iloc[rows])
     alpha = float(np.clip(8 / np.sqrt(len(rows)), 0.15, 0.5))
-    ax.vlines(
-        x, 0, 0.025, transform=ax.get_xaxis_transform(), color=GREY, alpha=alpha, linewidth=0.7
-    )
+    foot = ax.get_xaxis_transform()
+    ax.vlines(x, 0, 0.025, transform=foot, color=GREY, alpha=alpha, linewidth=0.7)
     if not residuals or (effect.term.by and not effect.term.levels):
         return
     for key, part, colour in _parts(frame):
-        own = (
-            np.ones(len(rows), bool)
-            if key is None
-            else design.values(frame.columns[1]).iloc[rows].to_numpy() == key
-        )
+        own = np.ones(len(rows), bool)
+        if key is not None:
+            own = design.values(frame.columns[1]).iloc[rows].to_numpy() == key
         if key is not None and not own.any():  # the table names its levels as text
-            own = design.points.terms[effect.term.label][rows, -1] == (
-                effect.term.levels or ()
-            ).index(key)
+            level = (effect.term.levels or ()).index(key)
+            own = design.points.terms[effect.term.label][rows, -1] == level
         curve = np.interp(_along(x[own]), _along(drawable(part.iloc[:, 0])), _columns(part)[0])
         y = curve + analysis.fit.residuals[rows[own]]
         ax.scatter(x[own], y, 7, color=GREY if key is None else colour, alpha=alpha, linewidths=0)
@@ -229,28 +188,13 @@ def _draw_rows(
 
 def _share_limits(axes: Sequence[Axes], tables: Sequence[pd.DataFrame], band: bool) -> None:
     """One scale for the curves, points and usual bands. A band that flares runs off its panel."""
-    ends = [_columns(frame) for frame in tables]
-    values = np.concatenate([value for value, _, _ in ends])
-    usual = band * np.median(np.concatenate([upper - lower for _, lower, upper in ends])) / 2
-    slack = max(0.5 * np.ptp(values), 2.5 * usual)
-    points = [
-        np.asarray(own.get_offsets())[:, 1]
-        for ax in axes
-        for own in ax.collections
-        if isinstance(own, PathCollection)
-    ]
-    low = (
-        max(min(lower.min() for _, lower, _ in ends), values.min() - slack)
-        if band
-        else values.min()
-    )
-    high = (
-        min(max(upper.max() for _, _, upper in ends), values.max() + slack)
-        if band
-        else values.max()
-    )
-    low = min([low, *(y.min() for y in points if len(y))])
-    high = max([high, *(y.max() for y in points if len(y))])
+    values, lower, upper = np.hstack([_columns(frame) for frame in tables])
+    usual = np.median(upper - lower) / 2
+    slack = band * max(0.5 * np.ptp(values), 2.5 * usual)
+    drawn = [own for ax in axes for own in ax.collections if isinstance(own, PathCollection)]
+    points = [y for own in drawn for y in np.asarray(own.get_offsets())[:, 1]]
+    low = min([max(lower.min(), values.min() - slack), *points])
+    high = max([min(upper.max(), values.max() + slack), *points])
     for other in axes[1:]:
         other.sharey(axes[0])
     if high - low > 1e-9 * abs(high):
@@ -259,7 +203,3 @@ def _share_limits(axes: Sequence[Axes], tables: Sequence[pd.DataFrame], band: bo
 
 def _along(x: Any) -> Any:
     return x.astype("datetime64[ms]").astype(float) if x.dtype.kind == "M" else x
-
-
-def _text(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")

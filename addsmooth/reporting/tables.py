@@ -1,7 +1,5 @@
 """Tables and notes as text, HTML or LaTeX, in which users' names and levels stay text."""
 
-from __future__ import annotations
-
 import html
 import textwrap
 from dataclasses import dataclass
@@ -52,27 +50,19 @@ class Table:
         def row(cells: list[str], tag: str) -> str:
             sides = ("left" if side == "l" else "right" for side in self.align)
             pairs = zip(cells, sides, strict=True)
-            return "".join(
-                f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
-                for cell, side in pairs
-            )
+            each = (f'<{tag} style="text-align:{side}">{html.escape(cell)}' for cell, side in pairs)
+            return "".join(f"{cell}</{tag}>" for cell in each)
 
         rows = [row(self.header, "th")] if self.header else []
         rows += [row(cells, "td") for cells in self.rows]
-        return (
-            '<table class="simpletable">\n'
-            + "".join(f"<tr>{cells}</tr>\n" for cells in rows)
-            + "</table>"
-        )
+        body = "".join(f"<tr>{cells}</tr>\n" for cells in rows)
+        return f'<table class="simpletable">\n{body}</table>'
 
     def as_latex(self) -> str:
-        lines = [
-            " & ".join(cell.translate(_LATEX) for cell in line) + r" \\" for line in self.lines
-        ]
+        lines = [" & ".join(c.translate(_LATEX) for c in line) + r" \\" for line in self.lines]
         body = [lines[0], r"\hline", *lines[1:]] if self.header else lines
-        return "\n".join(
-            [rf"\begin{{tabular}}{{{self.align}}}", r"\hline", *body, r"\hline", r"\end{tabular}"]
-        )
+        opening = rf"\begin{{tabular}}{{{self.align}}}"
+        return "\n".join([opening, r"\hline", *body, r"\hline", r"\end{tabular}"])
 
 
 class Summary(summary.Summary):
@@ -85,10 +75,8 @@ class Summary(summary.Summary):
 
     def as_text(self) -> str:
         width = max(WIDTH, *(sum(part.widths) + 2 * len(part.align) - 2 for part in self.parts))
-        blocks = [
-            TITLE.center(width).rstrip(),
-            textwrap.fill(self.formula, width, subsequent_indent="    "),
-        ]
+        formula = textwrap.fill(self.formula, width, subsequent_indent="    ")
+        blocks = [TITLE.center(width).rstrip(), formula]
         blocks += [part.as_text(width) for part in self.parts]
         notes = [textwrap.fill(note, width, break_on_hyphens=False) for note in self.notes]
         return f"\n{'=' * width}\n".join([*blocks, "\n".join(notes)]).rstrip()

@@ -3,8 +3,6 @@
 Each returns the columns with their new penalties, or None if nothing asks for a change.
 """
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np
@@ -14,14 +12,14 @@ from scipy.linalg import blas
 from addsmooth.projection.columns import Columns
 from addsmooth.projection.points import Array
 from addsmooth.projection.project import project
+from addsmooth.search.budget import Budget
 from addsmooth.search.criteria import Criterion, descend
 from addsmooth.search.state import State
 
-LEVERAGE_MATTERS = 40  # with more rows than this for each df, no row has much leverage
 STIFFENINGS = (2, 4, 8, 14)  # the log factors that leaving rows out chooses among
 CLEARLY = 0.02  # one is taken if it lowers the error by this share,
 MUCH_WORSE = 1.05  # and an error so many times the best ends the search
-WILD_ROWS = 3  # so many rows cannot outvote the others,
+FEW_ROWS = 3  # so many rows cannot outvote the others,
 TOLERATED = 1.05  # whose error may grow by this factor at most
 LARGEST_LOG = 80  # of a factor on a penalty: beyond it, nothing is left of a curve
 
@@ -32,11 +30,9 @@ def stiffened(state: State) -> Columns | None:
     REML takes the noise to be normal, and so can spend a wiggle on one lonely, wild row.
     """
     batch, layout, solution = state.rows.local, state.layout, state.solution
-    independent = not (batch.series or layout.eliminated)
-    leveraged = solution.shares.sum() * LEVERAGE_MATTERS > state.rows.count
-    if not (
-        state.working.likelihood.least_squares and independent and leveraged and layout.smooth.any()
-    ):
+    plain = state.working.likelihood.least_squares and not (batch.series or layout.eliminated)
+    leveraged = Budget.leverage_matters(state.rows.count, solution.shares.sum())
+    if not (plain and leveraged and layout.smooth.any()):
         return None
     rows = state.working(batch)
     matrix = layout.blocks.matrix(batch.points)[:, solution.kept]
@@ -45,25 +41,22 @@ def stiffened(state: State) -> Columns | None:
         own = project(solution.columns.scaled(np.exp(log * layout.smooth)), solution.moments)
         variances = np.square(blas.dtrsm(1.0, own.root, matrix.T, lower=True)).sum(axis=0)
         room = np.maximum(1 - rows.precision[0, 0] * variances, 1e-4)
-        return batch.weights * np.square(
-            (rows.responses[0] - matrix @ own.dense_coefficients) / room
-        )
+        residuals = rows.responses[0] - matrix @ own.dense_coefficients
+        return batch.weights * np.square(residuals / room)
 
     before = errors(0)
-    best, least, others = 0, before.sum() / (1 + CLEARLY), np.argsort(before)[:-WILD_ROWS]
+    best, least, others = 0, before.sum() / (1 + CLEARLY), np.argsort(before)[:-FEW_ROWS]
     for log in STIFFENINGS:
         after = errors(log)
-        if (
-            after.sum() > MUCH_WORSE * least
-            or after[others].sum() > TOLERATED * before[others].sum()
-        ):
+        harmed = after[others].sum() > TOLERATED * before[others].sum()
+        if harmed or after.sum() > MUCH_WORSE * least:
             break
         if after.sum() < least:
             best, least = log, after.sum()
     return solution.columns.scaled(np.exp(best * layout.smooth)) if best else None
 
 
-def by_criterion(state: State, criterion: str | None) -> Columns | None:
+def by_criterion(criterion: str | None, state: State) -> Columns | None:
     """Let a named criterion choose one factor on all the smooth penalties."""
     reml, columns, smooth = state.trial.reml, state.solution.columns, state.layout.smooth
     if criterion is None or not smooth.any():
@@ -72,9 +65,7 @@ def by_criterion(state: State, criterion: str | None) -> Columns | None:
 
     @cache
     def score(step: int) -> float:
-        solution = project(columns.scaled(np.exp(step / 2 * smooth)), moments)
-        rss = solution.misfit - solution.columns.roughness(solution.coefficients)
-        return judge.from_sums(max(rss, 0), solution.shares.sum(), moments.rows)
+        return judge.of_solution(project(columns.scaled(np.exp(step / 2 * smooth)), moments))
 
     step = next((k for k in range(0, LARGEST_LOG, 2) if score(k) < np.inf), LARGEST_LOG)
     step = descend(score, step, [lambda step: (step + 1, step - 1)], tolerance=0.05)

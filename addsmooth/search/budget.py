@@ -1,7 +1,5 @@
 """Every rule that depends on the number of rows. Each changes the cost of a fit, not its model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -9,11 +7,13 @@ import numpy as np
 from addsmooth.errors import SmoothError
 
 STAGE_RATIO = 8  # each stage of the search has so many times the rows of the one before
+TYPICAL_ROWS = 2000  # from so many, terms learn how their covariates are spread
+ROWS_PER_DF = 40  # with more, no row has the leverage to be worth working out
 ROWS_PER_GROUP = 3  # a stage with fewer would say nothing of the groups' variance
 ROWS_PER_NOISE_COLUMN = 30  # keeps the sample for the noise large enough for a factor's levels
 STAND_IN_SHARE = 1 / 32  # of the rows, where that is more than `stand_in_rows`
 STAND_IN_PAYS = 6, 2  # times its rows: for least squares, and where every step sums the moments
-FREE_TRIALS, COSTLY_TRIALS = 16_000, 40_000  # the rows between which a trial stops being cheap
+TRIALS_GET_COSTLY = 0.8, 2.0  # between so many times the rows whose columns are kept
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,8 @@ class Budget:
     first_rows : int
         The search warms up on even samples, the first of which has at least so many rows.
     cached_rows : int
-        A stage of up to so many rows keeps its columns in memory.
+        A stage of up to so many rows keeps its columns in memory, and tries every proposal. A
+        larger one tries only those that a rough look finds large beside the fit's own error.
     noise_rows : int
         The size of the noise is regressed on so many residuals of the whole fit.
     stand_in_rows : int
@@ -76,6 +77,14 @@ class Budget:
         return pays * max(self.stand_in_rows, int(STAND_IN_SHARE * rows))
 
     @staticmethod
-    def screening(rows: int) -> float:
+    def leverage_matters(rows: int, df: float) -> bool:
+        return df * ROWS_PER_DF > rows
+
+    @staticmethod
+    def background(rows: int, cheap: bool) -> int:
+        """Return over how many rows a curve is averaged: fewer where each costs a pass."""
+        return int(np.clip(rows // 20, 500, 2000) if cheap else np.clip(150_000 // rows, 50, 300))
+
+    def screening(self, rows: int) -> float:
         """Return how strictly a rough look screens proposals before their trial, from 0 to 1."""
-        return float(np.interp(rows, [FREE_TRIALS, COSTLY_TRIALS], [0, 1]))
+        return float(np.interp(rows / self.cached_rows, TRIALS_GET_COSTLY, [0, 1]))

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from addsmooth.projection.points import Array
+from addsmooth.projection.solution import Solution
 
 K = TypeVar("K")
 CRITERIA = ("aicc", "aic", "gcv", "cv")
@@ -16,9 +17,8 @@ CRITERIA = ("aicc", "aic", "gcv", "cv")
 class Criterion:
     """Equations (3.1) and (3.4), and their relatives.
 
-    `inflation` is how many rows count as one, as in
-    clustered data. The error variance is never taken to be below `floor`: that is how a family
-    with known scale enters, and why selection ends on an exact fit.
+    `inflation` rows count as one, as in clustered data. The error variance is never taken to be
+    below `floor`: so a family's known scale enters, and selection ends on an exact fit.
     """
 
     name: str = "aicc"
@@ -38,6 +38,10 @@ class Criterion:
             return misfit + 2 * n * (df + 1) / (n - df - 2)
         return misfit + (2 * df if self.name == "aic" else -2 * n * float(np.log1p(-df / n)))
 
+    def of_solution(self, solution: Solution) -> float:
+        rss = solution.misfit - solution.columns.roughness(solution.coefficients)
+        return self.from_sums(max(rss, 0), solution.shares.sum(), solution.moments.rows)
+
     def from_rows(self, residuals: Array, leverage: Array, weights: Array) -> float:
         n = len(residuals)
         if self.name != "cv":
@@ -55,10 +59,6 @@ def descend(
     """Repeat each kind of move while it gains more than `tolerance`. `score` should be cached."""
     best = start
     for move in moves:
-        while True:
-            bar = score(best) - tolerance
-            better = next((key for key in move(best) if score(key) < bar), None)
-            if better is None:
-                break
-            best = better
+        while lower := next(([k] for k in move(best) if score(k) < score(best) - tolerance), None):
+            (best,) = lower
     return best

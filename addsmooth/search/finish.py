@@ -1,9 +1,8 @@
 """The end of a search: the last close steps, and whatever changes the penalties after REML."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -53,34 +52,16 @@ def search(
 ) -> Outcome:
     """Select and fit the default model."""
     own = Search(terms, rows, likelihood, settings)
-    state = converged(own.run())
-    others = state.layout.of_others
-    roots = np.hstack([smoothness_error(state), variance_error(state), others_error(state)])
-    excess, clustered = np.zeros(len(others)), clusters.CLUSTER in state.layout.parts
-    if clustered:
-        state, excess = clusters.released(state)
-        state = mode(state, CLOSELY)
-    errors, plain = state.working, _plain(state, own)
-    if plain:
-        state, excess = plain.state, excess + plain.prior_excess
-    state = state if clustered else _holding(state, stiffened(state))
-    state = _holding(state, by_criterion(state, settings.criterion))
-    for _ in range(CAPPINGS):
-        if (columns := capped(state)) is None:
-            break
-        state = _holding(state, columns)
-    errors = errors if plain else state.working
-    selection = Selection(
-        _extended(state, own, others),
-        findings_of(state),
-        roots,
-        excess,
-        not plain,
-        errors.noise,
-        errors.rho,
-        state.solution.shares[:-1][others].sum() + (errors.noise.edf if errors.noise else 0),
-        errors.known_scale,
-    )
+    tuned = converged(own.run())
+    roots = np.hstack([smoothness_error(tuned), variance_error(tuned), others_error(tuned)])
+    found, excess = clusters.released(tuned)
+    plain = _plain(found, own)
+    state = clusters.with_every_copy(_adjusted(plain.state if plain else found, settings))
+    errors, others = (found if plain else state).working, state.layout.of_others
+    other_df = state.solution.shares[:-1][others].sum() + (errors.noise.edf if errors.noise else 0)
+    excess = excess + plain.prior_excess if plain else excess
+    parts = _extended(state, own, others), findings_of(state), roots, excess
+    selection = Selection(*parts, not plain, errors.noise, errors.rho, other_df, errors.known_scale)
     return Outcome(state, selection, errors, plain.surplus if plain else None)
 
 
@@ -91,7 +72,7 @@ def fit_parts(parts: Sequence[Part], batch: Batch, likelihood: Likelihood) -> St
 
 def converged(state: State) -> State:
     """Take the last steps, to the precision that results are given with."""
-    smooth = any(parameter.spreads for parameter in state.layout.parameters)
+    smooth = any(parameter.is_smoothness for parameter in state.layout.parameters)
     tuning = ROUGHLY if smooth else FINELY
     if state.working.rho:
         state = serial.with_correlation(state, RHO_REACH, tuning)
@@ -99,13 +80,18 @@ def converged(state: State) -> State:
         if state.status == "converged":
             return state
         state = state.relinearised(state.rows.exact)
-    return mode(
-        state, CLOSELY if smooth else FINELY if state.layout.parameters else EXACTLY, tuning
-    )
+    tolerance = CLOSELY if smooth else FINELY if state.layout.parameters else EXACTLY
+    return mode(state, tolerance, tuning)
 
 
-def _holding(state: State, columns: Columns | None) -> State:
-    return mode(state.holding(columns), CLOSELY) if columns else state
+def _adjusted(state: State, settings: Settings) -> State:
+    """Apply each adjustment of the penalties in turn."""
+    steps: list[Callable[[State], Columns | None]] = [] if settings.clusters else [stiffened]
+    steps += [partial(by_criterion, settings.criterion)]
+    for step in steps + [capped] * CAPPINGS:
+        if columns := step(state):
+            state = mode(state.holding(columns), CLOSELY)
+    return state
 
 
 def _plain(state: State, own: Search) -> weighing.Plain | None:
@@ -119,11 +105,8 @@ def _plain(state: State, own: Search) -> weighing.Plain | None:
         return None
     plain = weighing.Plain.of(state, **changes)
     sample = own.sample(state.rows.local, own.settings.budget.noise_rows)
-    return (
-        None
-        if plain.agrees(state) and not weighing.predicts_worse(state, plain.state, sample)
-        else plain
-    )
+    stay = plain.agrees(state) and not weighing.predicts_worse(state, plain.state, sample)
+    return None if stay else plain
 
 
 def _extended(state: State, own: Search, others: Array) -> Columns:

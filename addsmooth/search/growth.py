@@ -1,7 +1,5 @@
 """Growth: scan the residuals, try what the terms propose, and keep what earns its price."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from addsmooth.projection.points import Array, spans
-from addsmooth.search.budget import Budget
 from addsmooth.search.layout import Piece, likeliest
 from addsmooth.search.rows import Batch, Predictor
 from addsmooth.search.state import State
@@ -23,24 +20,25 @@ TRIED_COLUMNS, TRIED_WINDOWS = 360, 32  # in one round
 PROMISING = 0.8  # under strict screening, a rough look must find this share of a part's price,
 MATTERS = 0.1  # and this share of the df, which measure the error of the fit itself
 WANTING = 0.02  # without screening, further columns of present parts must add this share of the df
+LEAST_DF = 0.5  # and so many df besides
 
 
-def grow(state: State, terms: Sequence[Term], training: Training, turn: int) -> State | None:
-    """Make one round. Return None if it finds nothing to change."""
-    proposals = _proposals(state, terms, training, turn)
+def grow(
+    state: State, terms: Sequence[Term], training: Training, turn: int, strictness: float
+) -> State | None:
+    """Make one round, screened with this `strictness`. Return None if it changes nothing."""
+    proposals = _proposals(state, terms, training, turn, strictness)
     if replacements := [proposal for proposal in proposals if not proposal.trial]:
-        restarted = {
-            p.name for own in replacements if own.restart for p in own.part.prior.parameters
-        }
+        priors = [own.part.prior for own in replacements if own.restart]
+        restarted = {parameter.name for prior in priors for parameter in prior.parameters}
         values = {name: value for name, value in state.values.items() if name not in restarted}
         layout = state.layout.with_parts({own.part.name: own.part for own in replacements})
         return replace(state, values=values).refitted(layout)
     missing, df = state.layout.missing(state.values, state.rows.count)
-    share = max(MATTERS * Budget.screening(state.rows.count), WANTING)
-    missing = missing if df > 0.5 + share * state.solution.shares[:-1].sum() else []
-    tried = [
-        Piece.of(p.part, likeliest(p.part.prior.log_variances({}), p.trial)) for p in proposals
-    ]
+    share = max(MATTERS * strictness, WANTING)
+    missing = missing if df > LEAST_DF + share * state.solution.shares[:-1].sum() else []
+    shapes = ((own, own.part.prior.log_variances({})) for own in proposals)
+    tried = [Piece.of(own.part, likeliest(shape, own.trial)) for own, shape in shapes]
     if not (tried or missing):
         return None
     moments = state.system.extended([*missing, *tried])
@@ -76,7 +74,7 @@ def prune(state: State) -> State | None:
 
 
 def _proposals(
-    state: State, terms: Sequence[Term], training: Training, turn: int
+    state: State, terms: Sequence[Term], training: Training, turn: int, strictness: float
 ) -> list[Proposal]:
     """Gather the most promising proposals, as many as one round can try."""
     layout, moments, edf = state.layout, state.system.moments, state.edf
@@ -95,7 +93,7 @@ def _proposals(
         return []
     totals = state.rows.total(partial(_scan, by_predictor, state.working, state.predictor))
     sums = dict(zip((grid for own in by_predictor.values() for grid in own), totals, strict=True))
-    strictness, df = Budget.screening(moments.rows), state.solution.shares[:-1].sum()
+    df = state.solution.shares[:-1].sum()
     found = [
         proposal
         for term, own in grids.items()
@@ -115,7 +113,6 @@ def _scan(
     """Sum the weighted residuals of each predictor in its grids."""
     rows = working(batch)
     scores = rows.weigh(working.residuals(batch, predictor))
-    each = (
-        sum_in_grids(own, batch.points, scores[k], rows.precision[k, k]) for k, own in grids.items()
-    )
+    weights = rows.precision.diagonal().T
+    each = (sum_in_grids(own, batch.points, scores[k], weights[k]) for k, own in grids.items())
     return [sums for own in each for sums in own]

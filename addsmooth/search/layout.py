@@ -96,9 +96,8 @@ class Layout:
         places: dict[type, list[Place]] = {}
         for piece, span in zip(self.pieces, self.spans.values(), strict=True):
             prior, predictor = piece.part.prior, self.predictor_of(piece.basis.term)
-            places.setdefault(type(prior), []).append(
-                Place(prior, piece.positions, span, predictor)
-            )
+            place = Place(prior, piece.positions, span, predictor)
+            places.setdefault(type(prior), []).append(place)
         return [each for own in places.values() for each in own[0].prior.penalties(own, index)]
 
     @cached_property

@@ -4,8 +4,6 @@ The tuning is inside the loop (Gu 1992). Steps are shortened until they lower th
 deviance, and where they converge slowly, their limit is extrapolated.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -79,14 +77,9 @@ def mode(state: State, tolerance: float = LOOSELY, tuning: float = ROUGHLY) -> S
                 return replace(state, status="separated" if towards_edge else "converged")
         elif step.length == 0 and gain <= tolerance:
             break
-        steady = (
-            iteration >= SLOW
-            and alike
-            and not step.to_edge
-            and (gain < LOOSELY or bool(after.groups))
-        )
+        steady = alike and not step.to_edge and (gain < LOOSELY or bool(after.groups))
         pair = _packed(replace(before, around=step.start)), _packed(replace(after, around=step.end))
-        history = [*history[1 - MEMORY :], pair] if steady else []
+        history = [*history[1 - MEMORY :], pair] if steady and iteration >= SLOW else []
         after = _extrapolated(state, after, history, step) if history[1:] else after
         state = replace(state, predictor=after.around, system=System(rows, after, state.layout))
     return replace(state, status="separated" if step.to_edge else "unconverged")
@@ -95,18 +88,14 @@ def mode(state: State, tolerance: float = LOOSELY, tuning: float = ROUGHLY) -> S
 def take_step(state: State) -> Step:
     """Move towards the projection, as far as that lowers the penalised deviance."""
     start, end, columns = state.predictor, state.solved, state.solution.columns
+    noise = state.trial.noise
     if not np.array_equal(start.shifts, end.shifts):  # the columns cannot hold the start
         return Step(end, end, 1.0, np.inf)
     (before, after), squares, to_edge = _along(state, start, end, [0.0, 1.0])
-    promise = (
-        squares + columns.roughness(end.coefficients - start.coefficients)
-    ) / state.trial.noise
+    promise = (squares + columns.roughness(end.coefficients - start.coefficients)) / noise
     # Under serial errors the projection solves an estimating equation, and minimises no deviance.
-    bar = (
-        np.finfo(float).max
-        if state.working.rho or before == np.inf
-        else before + 1e-11 * abs(before)
-    )
+    unjudged = state.working.rho or before == np.inf
+    bar = np.finfo(float).max if unjudged else before + 1e-11 * abs(before)
     if after <= bar:
         return Step(start, end, 1.0, promise, after, to_edge)
     if start.coefficients[left_out := np.flatnonzero(columns.penalty == np.inf)].any():
@@ -125,8 +114,7 @@ def take_step(state: State) -> Step:
 def _along(
     state: State, start: Predictor, end: Predictor, lengths: Sequence[float]
 ) -> tuple[Array, float, bool]:
-    """Return the penalised deviance at shares of the way, the way's weighted squares, and whether
-    it moves means that are at the edge of their range."""
+    """Return the penalised deviance at shares of the way, and more that `Step` needs."""
     losses, squares, edges = state.rows.total(partial(_losses, state.working, start, end, lengths))
     way, columns = end.coefficients - start.coefficients, state.solution.columns
     penalties = [columns.roughness(start.coefficients + length * way) for length in lengths]
@@ -158,18 +146,15 @@ def _following(state: State, step: Step) -> tuple[Working, float]:
         (sums,) = state.rows.total(partial(_shape_sums, working, state.predictor))
         likelihood, gain = likelihood.reshaped(sums, max(df - (rows - state.trial.reml.df), 0))
         if working.groups:  # the shape and the variances would both make up for the same misfit
-            shape = DAMPING * np.array(likelihood.shape) + (1 - DAMPING) * np.array(
-                working.likelihood.shape
-            )
+            shape = np.array([DAMPING, 1 - DAMPING]) @ [likelihood.shape, working.likelihood.shape]
             likelihood = replace(likelihood, shape=tuple(shape.tolist()))
     if working.groups and likelihood.scale is None:
         scale = state.rows.total(partial(_pearson, working, state.predictor))[0] / max(rows - df, 1)
         gain += rows / 2 * np.log(scale / working.scale) ** 2
     # The group effects' uncertainty enters once the plain steps have come near the mode.
     groups = state.group_variances if working.groups or step.promise < LOOSELY else ()
-    return replace(
-        working, around=state.predictor, likelihood=likelihood, groups=groups, scale=scale
-    ), gain
+    following = replace(working, likelihood=likelihood, groups=groups, scale=scale)
+    return replace(following, around=state.predictor), gain
 
 
 def _shape_sums(working: Working, predictor: Predictor, batch: Batch) -> list[Array]:
@@ -186,9 +171,8 @@ def _pearson(working: Working, predictor: Predictor, batch: Batch) -> list[float
 def _packed(working: Working) -> Array:
     """Put all that the loop changes into one vector."""
     groups = (own.posterior.ravel() for own in working.groups)
-    return np.r_[
-        working.around.coefficients, np.log(working.scale), working.likelihood.shape, *groups
-    ]
+    own = np.log(working.scale), working.likelihood.shape
+    return np.r_[working.around.coefficients, *own, *groups]
 
 
 def _extrapolated(
@@ -219,6 +203,5 @@ def _extrapolated(
     # Only the plain loop has a deviance to judge the guess by.
     bar = np.inf if working.groups or working.rho else step.loss
     valid = all(np.linalg.eigvalsh(own.posterior).min() > 0 for own in guess.groups)
-    return (
-        guess if valid and _along(state, guess.around, guess.around, [0.0])[0][0] < bar else working
-    )
+    better = valid and _along(state, guess.around, guess.around, [0.0])[0][0] < bar
+    return guess if better else working

@@ -3,8 +3,6 @@
 Its information is orthogonal to the mean's, so it has a system of its own in the same loop.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,9 +11,11 @@ import numpy as np
 
 from addsmooth.likelihoods.gaussian import Sizes
 from addsmooth.projection.bases.basis import Constant
+from addsmooth.projection.blocks import Blocks
 from addsmooth.projection.covariance import Covariance
 from addsmooth.projection.penalised import leverages
 from addsmooth.projection.points import Array, Points, Sample
+from addsmooth.search.budget import Budget
 from addsmooth.search.layout import Layout
 from addsmooth.search.mode import LOOSELY, mode
 from addsmooth.search.rows import Batch, Predictor
@@ -25,7 +25,6 @@ from addsmooth.search.working import MEAN, WEIGHT, NoiseModel, Working, with_mea
 from addsmooth.terms.noise import noise_along_column
 from addsmooth.terms.parts import Part
 
-LEVERAGE_MATTERS = 50  # with fewer rows than this for each df
 LEAST_ROOM = 0.02  # the least share of its noise that a row's residual is taken to show
 EVIDENT = 6.0  # what a noise model that nobody asked for must gain in -2 log-likelihood
 FLOOR, GIVEN_FLOOR = 0.03, 1e-4  # the least relative variance that rows are weighed with
@@ -39,10 +38,9 @@ def fit_noise(state: State, sample: Array, parts: Sequence[Part], given: bool) -
     Unless the parts were `given`, the mean and the weights are covariates too, and the result is
     None where the noise is not evidently uneven.
     """
-    matters = state.solution.shares.sum() * LEVERAGE_MATTERS > state.rows.count
-    sizes = partial(
-        _sizes, state.working, state.predictor, Covariance.of(state.solution) if matters else None
-    )
+    matters = Budget.leverage_matters(state.rows.count, state.solution.shares.sum())
+    inverse = Covariance.of(state.solution) if matters else None
+    sizes = partial(_sizes, state.working, state.predictor, inverse)
     batch = sizes(state.rows.local, sample)
     batch = replace(batch, points=batch.points.remembering())
     if not np.mean(batch.y**2) > 1e3 * state.trial.reml.floor:
@@ -58,15 +56,10 @@ def fit_noise(state: State, sample: Array, parts: Sequence[Part], given: bool) -
         noise, batch = replace(noise, predictor=noise.solved), noise.rows.local
     log_sd, floor = batch.predict(noise.predictor)[0], GIVEN_FLOOR if given else FLOOR
     unit = noise.rows.total(partial(_variances, noise.predictor))[0] / noise.rows.count
-    return NoiseModel(
-        noise.predictor,
-        Covariance.of(noise.solution, noise.trial.noise),
-        (log_sd.min(), log_sd.max()),
-        floor,
-        float(noise.solution.shares.sum()) - 1,
-        unit,
-        float(np.mean(1 / np.hypot(1, floor * unit / np.exp(2 * log_sd)))),
-    )
+    covariance = Covariance.of(noise.solution, noise.trial.noise)
+    ends, edf = (log_sd.min(), log_sd.max()), float(noise.solution.shares.sum()) - 1
+    fill = float(np.mean(1 / np.hypot(1, floor * unit / np.exp(2 * log_sd))))
+    return NoiseModel(noise.predictor, covariance, ends, floor, edf, unit, fill)
 
 
 def _variances(log_sd: Predictor, batch: Batch) -> list[float]:
@@ -88,18 +81,19 @@ def _sizes(
     rows = np.arange(batch.count) if rows is None else rows
     sample, mean = working(batch).sample(), batch.predict(predictor)[0]
     room = share = np.ones(len(rows))
-    residuals = working.likelihood.residuals(batch.y, mean + batch.offset, batch.weights)
+    weights = batch.weights * batch.copies
+    residuals = working.likelihood.residuals(batch.y, mean + batch.offset, weights)
     if sample.series:
         residuals = Sample(sample.points, np.ones(batch.count), sample.series).root @ residuals
     if inverse:
         room = np.maximum(1 - leverages(inverse, sample, rows), LEAST_ROOM)
     if inverse and inverse.blocks.grouped:
-        of_groups = replace(inverse, dense=np.zeros_like(inverse.dense))
+        none = inverse.dense[:0, :0], inverse.absorbed[:, :0]
+        of_groups = Covariance(Blocks((), inverse.blocks.grouped), *none, inverse.own)
         share = np.maximum(1 - leverages(of_groups, sample, rows), LEAST_ROOM)
-    points = with_mean(batch.points.take(rows), mean[rows], batch.weights[rows])
-    return Batch(
-        points, np.abs(residuals[rows]) * np.sqrt(share) / room, share, np.zeros(len(rows))
-    )
+    points = with_mean(batch.points.take(rows), mean[rows], weights[rows])
+    sizes = np.abs(residuals[rows]) * np.sqrt(share) / room
+    return Batch(points, sizes, share * (batch.weights / weights)[rows], np.zeros(len(rows)))
 
 
 def _own(points: Points) -> list[Part]:
@@ -110,6 +104,6 @@ def _own(points: Points) -> list[Part]:
 
 def _evident(noise: State) -> bool:
     """Compare with even noise. Each further variance that was looked at raises the bar."""
-    trial, flat = noise.trial, [not parameter.spreads for parameter in noise.layout.parameters]
+    trial, flat = noise.trial, [not own.is_smoothness for own in noise.layout.parameters]
     even = trial.reml.at(np.where(flat, NONE, trial.theta))
     return any(flat) and even.deviance - trial.deviance > EVIDENT + 2 * np.log(sum(flat))

@@ -1,7 +1,5 @@
 """Even samples of the rows, which depend on neither their order nor how covariates are coded."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

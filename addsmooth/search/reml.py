@@ -61,9 +61,8 @@ class Reml:
 
     @cached_property
     def scales(self) -> Scales:
-        return Scales(
-            self.moments.rows, self.moments.weight / self.moments.rows, self.product_price
-        )
+        rows = self.moments.rows
+        return Scales(rows, self.moments.weight / rows, self.product_price)
 
     @cached_property
     def df(self) -> float:

@@ -19,7 +19,8 @@ from addsmooth.terms.term import Term
 T = TypeVar("T")
 Labels = tuple[tuple[str, ...], ...]  # the terms of each predictor; empty where there is just one
 RECALLED = 5  # one step of a search reads so many things at the rows, some of them repeatedly
-SETTLED = 0.02  # for each row of a stand-in, the promise of a step after which little is left
+SETTLED = 0.005  # for each row of a stand-in, the promise of a step after which little is left
+COPIES = "(copies)"  # a label among the points
 
 
 def views(points: Points, labels: Labels) -> list[Points]:
@@ -116,7 +117,7 @@ class Rows(ABC):
 
 
 def _moments(working: Lineariser, blocks: Blocks, known: int, batch: Batch) -> list[Moments]:
-    return [working(batch).moments(blocks, known)]
+    return [replace(working(batch).moments(blocks, known), rows=batch.independent)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +146,15 @@ class Batch(Rows):
     def cheaper(self, size: int, terms: Sequence[Term], working: Lineariser) -> Rows:
         return StandIn.of(self, size, terms, working(self).sample().weights) if size else self
 
+    @property
+    def copies(self) -> Array:
+        """What each row's weight was divided by, so that its copies together count as one row."""
+        return self.points.terms[COPIES][:, 0] if COPIES in self.points.terms else np.ones(1)
+
+    @property
+    def independent(self) -> int:
+        return round(self.count * np.mean(1 / self.copies))
+
     def order(self, terms: Sequence[Term]) -> Array:
         """Return the rows' canonical order, from which even samples are taken."""
         if not self._order:
@@ -153,9 +163,8 @@ class Batch(Rows):
 
     def take(self, rows: Array) -> Batch:
         series = self.series and self.series.take(rows)
-        return Batch(
-            self.points.take(rows), self.y[rows], self.weights[rows], self.offset[rows], series
-        )
+        own = self.y[rows], self.weights[rows], self.offset[rows]
+        return Batch(self.points.take(rows), *own, series)
 
     def cached(self, most: int) -> Rows:
         return replace(self, points=self.points.remembering()) if self.count <= most else self
@@ -232,4 +241,5 @@ class StandIn(Rows):
             own.gram[-1 - fresh.size : -1, -1] += sums
             own.gram[-1, -1 - fresh.size : -1] += sums
         own.gram[-1, -1] += row_dots(scores, rows.responses + fit).sum()
-        return replace(own, rows=self.count, weight=rows.precision.diagonal().sum(axis=0))
+        weight = rows.precision.diagonal().sum(axis=0)
+        return replace(own, rows=self.local.independent, weight=weight)

@@ -1,7 +1,5 @@
 """What a search resolves: frozen columns with their penalties, and what each part came to."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,10 +46,8 @@ def findings_of(state: State) -> tuple[Finding, ...]:
     layout, edf, found = state.layout, state.edf, []
     for name, part in layout.parts.items():
         unit = state.trial.reml.scales.units[layout.predictor_of(part.basis.term)]
-        prior = (
-            np.exp(part.prior.log_variances(state.values)) / unit,
-            part.prior.mixing(state.values),
-        )
+        variances = np.exp(part.prior.log_variances(state.values)) / unit
+        prior = variances, part.prior.mixing(state.values)
         meaning = part.basis.term, part.role, part.covariates, part.level
         found.append(Finding(*meaning, np.r_[layout.spans[name]], edf[name], *prior))
     return tuple(found)
@@ -63,7 +59,7 @@ def smoothness_error(state: State) -> Array:
     It is the first-order term of Wood, Pya and Säfken (2016).
     """
     trial = state.trial
-    own = np.array([bool(parameter.spreads) for parameter in state.layout.parameters], bool)
+    own = np.array([parameter.is_smoothness for parameter in state.layout.parameters], bool)
     slopes = trial.slopes[: state.layout.blocks.dense_size, own]
     return _root(slopes, trial.derivatives[1][np.ix_(own, own)] / 2, np.inf)
 
@@ -74,7 +70,7 @@ def variance_error(state: State) -> Array:
     Under a link they do so through the working rows too, so the slopes come from fitting again.
     """
     size, parameters = state.layout.blocks.dense_size, state.layout.parameters
-    own = [k for k, p in enumerate(parameters) if not p.spreads and state.working.groups]
+    own = [k for k, p in enumerate(parameters) if not p.is_smoothness and state.working.groups]
     slopes, hessian = np.zeros((size, len(own))), np.zeros((len(own), len(own)))
     for j, name in enumerate(parameters[k].name for k in own):
         values = {**state.values, name: state.values[name] + NUDGE}

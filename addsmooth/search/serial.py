@@ -1,7 +1,5 @@
 """AR(1) errors: a whitening across rows, whose correlation REML chooses with the rest."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import optimize
 

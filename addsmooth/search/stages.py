@@ -1,7 +1,5 @@
 """The search: start from curves, and add what the residuals ask for, on ever more of the rows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +9,7 @@ import numpy as np
 from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.projection.points import Array, Sample, Series
 from addsmooth.search import clusters, serial
-from addsmooth.search.budget import Budget
+from addsmooth.search.budget import TYPICAL_ROWS, Budget
 from addsmooth.search.growth import grow, prune
 from addsmooth.search.layout import Layout
 from addsmooth.search.mode import mode
@@ -19,10 +17,10 @@ from addsmooth.search.noise import fit_noise
 from addsmooth.search.ordering import evenly
 from addsmooth.search.rows import Batch, Labels, Rows
 from addsmooth.search.state import State
+from addsmooth.terms.curves import curves_of
 from addsmooth.terms.parts import Part
-from addsmooth.terms.term import INTERCEPT, Term, Training
+from addsmooth.terms.term import Term, Terms, Training
 
-TYPICAL_ROWS = 2000  # from so many, terms learn how their covariates are spread
 ROUNDS = 7  # of growth in one stage, at most
 NOISE_ROUNDS = range(2, 4)  # structure comes first, so that misfit is not taken for noise
 REWEIGHED = 0.02  # a smaller mean change in the log weights is not worth a new fit
@@ -74,10 +72,10 @@ class Search:
     def training(self) -> Training:
         local, terms = self.rows.local, self._all_terms
         sample = typical = Sample.of(local.points, local.weights)
-        curves, noise = sum(t.curve_count for t in terms), self.settings.noise
+        curves, noise = len(curves_of(terms)), self.settings.noise
         if curves or noise or self.settings.finds_noise or any(t.factors[1:] for t in terms):
             typical = sample.take(self.sample(local, TYPICAL_ROWS))
-        intercept = any(term.label == INTERCEPT for term in terms)
+        intercept = Terms(terms).has_intercept
         return Training(sample, typical, local.y, self.rows.count, max(curves, 1), intercept)
 
     def _through_stages(self, rows: Rows) -> State:
@@ -85,10 +83,8 @@ class Search:
         parts = self._parts(local)
         groups = max(part.basis.group_count for part in parts)
         # A sample would break up a series, and there is nothing to warm up without smoothness.
-        warm_up = any(p.spreads for part in parts for p in part.prior.parameters)
-        sizes = (
-            budget.stages(rows.count, local.count, groups) if warm_up and not local.series else []
-        )
+        warm_up = any(p.is_smoothness for part in parts for p in part.prior.parameters)
+        sizes = budget.stages(rows.count, local.count, groups) * (warm_up and not local.series)
         stages = [*(local.take(self.sample(local, size)) for size in sizes), rows]
         stages = [own.cached(budget.cached_rows) for own in stages]
         constant = any(term.holds_constant(local.points.terms[term.label]) for term in self.terms)
@@ -105,11 +101,12 @@ class Search:
         """Grow the fit on one stage's rows, and model their noise on the way."""
         state = mode(serial.with_correlation(state) if state.rows.local.series else state)
         noisy = self.settings.finds_noise or self.settings.noise is not None
+        strictness = self.settings.budget.screening(state.rows.count)
         for turn in range(ROUNDS):
             if noisy and turn in NOISE_ROUNDS:
                 weighed = self._weighed(state)
                 state, noisy = weighed or state, weighed is not None
-            if grown := grow(state, self._all_terms, self.training, turn):
+            if grown := grow(state, self._all_terms, self.training, turn, strictness):
                 state = mode(grown)
             elif noisy and turn < NOISE_ROUNDS.start and (weighed := self._weighed(state)):
                 state = weighed
@@ -154,8 +151,7 @@ class Search:
 
     @property
     def _labels(self) -> Labels:
-        first = [term.label for term in self.terms] + [clusters.CLUSTER] * bool(
-            self.settings.clusters
-        )
+        first = [term.label for term in self.terms]
+        first += [clusters.CLUSTER] * bool(self.settings.clusters)
         others = [tuple(term.label for term in own) for own in self.settings.others]
         return (tuple(first), *others) if others else ()

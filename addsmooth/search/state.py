@@ -144,9 +144,8 @@ class State:
     def group_df(self) -> float:
         """The effective df of the group effects whose uncertainty the working model allows for."""
         labels, edf = {own.basis.term for own in self.working.groups}, self.edf
-        return sum(
-            edf[name] for name, part in self.layout.parts.items() if part.basis.term in labels
-        )
+        parts = self.layout.parts.items()
+        return sum(edf[name] for name, part in parts if part.basis.term in labels)
 
     def relinearised(self, rows: Rows | None = None, **changes: Any) -> State:
         """Linearise around the present fit, on any other rows and with changes to `Working`."""

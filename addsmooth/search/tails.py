@@ -1,7 +1,5 @@
 """How a finished fit goes on beyond its data: along its tangents for a while, then its trend."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
@@ -25,30 +23,24 @@ def extended(
     """
     blocks, penalty = columns.blocks, columns.penalty
     least = min(TRUSTED / max(noise_share, 1e-300), LONGEST)
-    placed = list(zip(blocks.bases, blocks.spans, strict=True))
-    bases = tuple(
-        basis.turning(min(GENTLE / (shares[span].sum() + 1), 1) ** 2, least)
-        for basis, span in placed
-    )
+    gentle = [min(GENTLE / (shares[span].sum() + 1), 1) ** 2 for span in blocks.spans]
+    bases = tuple(b.turning(share, least) for b, share in zip(blocks.bases, gentle, strict=True))
     fences = {basis.along: basis.fences for basis in bases if basis.fences[1] < np.inf}
     lines: dict[int, Any] = {
         span.start: basis
-        for basis, span in placed
+        for basis, span in blocks.placed
         if basis.along in fences and basis.size and penalty[span.start] == 0
     }
     blocks = replace(blocks, bases=bases)
     if lines:
         fitted = [points.terms[line.term][:, line.first] for line in lines.values()]
         ends = np.array([fences[line.along] for line in lines.values()])
-        ends = np.array(
-            [(min(a, x.min()), max(b, x.max())) for (a, b), x in zip(ends, fitted, strict=True)]
-        )
+        ends[:, 0] = np.minimum(ends[:, 0], [x.min() for x in fitted])
+        ends[:, 1] = np.maximum(ends[:, 1], [x.max() for x in fitted])
         free, matrix = np.flatnonzero(penalty == 0), blocks.matrix(sample.points)
         weighted = sample.weigh(matrix[:, free]).T
         slopes = np.linalg.lstsq(weighted @ matrix[:, free], weighted @ matrix, rcond=1e-13)[0]
-        fixed = np.repeat(
-            [not basis.group_count for basis in bases], [basis.size for basis in bases]
-        )
+        fixed = blocks.by_column([not basis.group_count for basis in bases])
         slopes = slopes[np.searchsorted(free, list(lines))] * (penalty > 0) * fixed
         blocks = replace(blocks, extension=Extension(tuple(lines.values()), ends, slopes))
     return replace(columns, blocks=blocks)

@@ -132,9 +132,8 @@ class _Influence:
             taper, score, w = taper[inside], scores[k, inside], rows.precision[k, k, inside]
             residuals = (score - abs(height) * taper * w) / np.sqrt(w)
             sums.append([np.sum((taper * score) ** 2), len(inside), residuals @ residuals])
-            excess.append(
-                _largest(np.sqrt(w) * (taper * residuals - WILD * np.abs(taper) * np.sqrt(noise)))
-            )
+            beyond = taper * residuals - WILD * np.abs(taper) * np.sqrt(noise)
+            excess.append(_largest(np.sqrt(w) * beyond))
         return [cls(np.transpose(sums), np.array(excess))]
 
     def __add__(self, other: _Influence) -> _Influence:

@@ -1,7 +1,5 @@
 """The step that chooses the priors' parameters by REML, for the working model as it stands."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -34,9 +32,8 @@ def tune(state: State, tolerance: float = ROUGHLY) -> State:
         return layout.marked([p.negligible(theta, share / moments.rows) for p in layout.penalties])
 
     # Below this variance, rounding would steer the selection.
-    squares = max(
-        1e-12 * moments.gram[-1, -1], moments.weight[0] * (1e-15 * working.shifts[0]) ** 2
-    )
+    of_shift = moments.weight[0] * (1e-15 * working.shifts[0]) ** 2
+    squares = max(1e-12 * moments.gram[-1, -1], of_shift)
     floor, dependent = max(squares / moments.rows, 1e-250), _dependent(state.system)
     for _ in range(RECALLS):
         weak = negligible(theta, NEGLIGIBLE / MARGIN)

@@ -3,8 +3,6 @@
 REML, growth and covariances see only those rows, and never ask what kind of model they serve.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,7 +83,8 @@ class Working:
             return self.likelihood
 
         def sd() -> Array:
-            variance = noise.variance(batch.points, batch.predict(self.around)[0], batch.weights)
+            mean, weights = batch.predict(self.around)[0], batch.weights * batch.copies
+            variance = noise.variance(batch.points, mean, weights)
             return np.asarray(np.hypot(variance, noise.floor) ** (self.noise_power / 2))
 
         return self.likelihood.with_noise(batch.recall((self, "sd"), sd))
@@ -134,8 +133,7 @@ class Working:
         def make() -> Matched:
             variances = np.sum([own.at(batch.points) for own in self.groups], axis=0)
             predictors = batch.offset_added(batch.predict(self.around))
-            return matched(
-                self.likelihood, batch.y, predictors, batch.weights / self.scale, variances
-            )
+            weights = batch.weights / self.scale
+            return matched(self.likelihood, batch.y, predictors, weights, variances)
 
         return batch.recall((self, "matched"), make)

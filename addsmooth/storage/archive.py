@@ -1,11 +1,10 @@
 """Contents to a file and back. A file cannot run code of its choosing."""
 
-from __future__ import annotations
-
 import importlib
 import json
 import zipfile
 import zlib
+from dataclasses import dataclass
 from os import PathLike
 from tokenize import TokenError
 from types import ModuleType
@@ -18,6 +17,7 @@ from addsmooth.errors import SmoothError
 from addsmooth.runtime import write_atomically
 from addsmooth.storage import format1, format2
 from addsmooth.storage.codec import Reader, Writer
+from addsmooth.storage.merged import unmerged
 from addsmooth.storage.record import Contents, Functions
 
 FORMAT, VERSION = "addsmooth", 3
@@ -48,16 +48,12 @@ def load(path: str | PathLike[str], functions: Functions) -> Contents:
             if header["format"] != FORMAT:
                 raise ValueError("another format")
             if header["version"] > VERSION:
-                raise SmoothError(
-                    f"{path} has format {header['version']}. Upgrade addsmooth to read it."
-                )
+                raise SmoothError(f"{path} has format {header['version']}. Upgrade addsmooth.")
             return unpack(header, arrays, functions, trusted=False)
         except SmoothError:
             raise
         except _DAMAGE as error:
-            raise SmoothError(
-                f"{path} is not a saved addsmooth result, or it is damaged."
-            ) from error
+            raise SmoothError(f"{path} is not a saved addsmooth result, or is damaged.") from error
 
 
 def unpack(
@@ -71,7 +67,8 @@ def unpack(
         record = format2.upgraded(header, arrays)
     else:
         record = {key: read(value) for key, value in header.items()}
-    return Contents.of(record, functions, trusted)
+    merged = record.get("copies") is not None
+    return (unmerged if merged else Contents.of)(record, functions, trusted)
 
 
 class Pickled:
@@ -83,18 +80,16 @@ class Pickled:
     def __reduce__(self) -> tuple[Any, ...]:
         (state, functions), write = self.contents.record(), Writer(pickled=True)
         header = {"version": VERSION} | {key: write(value) for key, value in state.items()}
-        named = {
-            name: _Module(own.__name__) if isinstance(own, ModuleType) else own
-            for name, own in functions.items()
-        }
+        modules = [name for name, own in functions.items() if isinstance(own, ModuleType)]
+        named = functions | {name: _Module(functions[name].__name__) for name in modules}
         return unpack, (header, write.arrays, named)
 
 
+@dataclass(frozen=True)
 class _Module:
     """Pickles as the module of this name."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    name: str
 
     def __reduce__(self) -> tuple[Any, ...]:
         return importlib.import_module, (self.name,)

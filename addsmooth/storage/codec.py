@@ -4,8 +4,6 @@ Whatever JSON lacks is an object whose keys say what it is, such as {"tuple": [.
 one of the schema's kinds is {"entry": kind, "number": ..., "fields": ...}, and is written once.
 """
 
-from __future__ import annotations
-
 import datetime
 import math
 from collections.abc import Callable, Mapping
@@ -57,9 +55,8 @@ class Writer:
         if isinstance(value, Mapping):
             return {"dict": [[self(key), self(item)] for key, item in value.items()]}
         if isinstance(value, np.ndarray):
-            return (
-                {"objects": self(value.tolist())} if value.dtype.kind == "O" else self._put(value)
-            )
+            objects = value.dtype.kind == "O"
+            return {"objects": self(value.tolist())} if objects else self._put(value)
         if isinstance(value, pd.Series | pd.Index):
             return {"column": self._column(pd.Index(value))}
         if isinstance(value, _LABELS):
@@ -81,12 +78,10 @@ class Writer:
         for name, (kind, _) in _TEXTS.items():
             if type(value) is kind:
                 return {"text": str(value), "of": name}
-        links = {name.lower(): name for name in LINKS}
-        if type(value).__module__.startswith("statsmodels.") and (
-            name := links.get(type(value).__name__.lower(), "")
-        ):
+        name = type(value).__name__.lower() * type(value).__module__.startswith("statsmodels.")
+        for link in (link for link in LINKS if link.lower() == name):
             parameter = getattr(value, "power", getattr(value, "alpha", None))
-            return {"link": name, "parameter": self(parameter)}
+            return {"link": link, "parameter": self(parameter)}
         if self.pickled:
             return {"itself": value}
         raise SmoothError(
@@ -100,17 +95,11 @@ class Writer:
 
     def _column(self, values: pd.Index) -> dict[str, Any]:
         if isinstance(values, pd.CategoricalIndex):
-            codes = self._put(values.codes)
-            return {
-                "levels": self._column(values.categories),
-                "codes": codes["array"],
-                "shape": codes["shape"],
-            }
+            codes, levels = self._put(values.codes), self._column(values.categories)
+            return {"levels": levels, "codes": codes["array"], "shape": codes["shape"]}
         if isinstance(values, pd.IntervalIndex):
-            return {
-                "ends": [self._column(values.left), self._column(values.right)],
-                "closed": values.closed,
-            }
+            ends = [self._column(values.left), self._column(values.right)]
+            return {"ends": ends, "closed": values.closed}
         if isinstance(values, pd.PeriodIndex):
             return {"period": values.freqstr, **self._put(values.to_timestamp())}
         if isinstance(values, pd.DatetimeIndex) and values.tz:
@@ -199,13 +188,10 @@ def link_named(name: str, parameter: float | None) -> Any:
 
 
 def _zone(zone: Any) -> Any:
-    """By its name in the database, or else as a fixed offset."""
+    """Write a time zone by its name in the database, or else as a fixed offset."""
     if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
         return name
     if (offset := zone.utcoffset(None)) is not None:
-        return (
-            "UTC"
-            if str(zone) == "UTC"
-            else {"seconds": offset.total_seconds(), "name": zone.tzname(None) or str(zone)}
-        )
+        fixed = {"seconds": offset.total_seconds(), "name": zone.tzname(None) or str(zone)}
+        return "UTC" if str(zone) == "UTC" else fixed
     return "dateutil/" + str(getattr(zone, "_filename", "")).rpartition("zoneinfo/")[2]

@@ -3,8 +3,6 @@
 Its constants are spelled out here, and nowhere else.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -35,9 +33,9 @@ from addsmooth.published.quantiles import local_step
 from addsmooth.search.selection import Selection
 from addsmooth.storage.codec import Reader, link_named
 from addsmooth.storage.gates import GatedLattices, GatedReading, PairProduct
-from addsmooth.storage.record import Functions, Record, observations_of
-from addsmooth.terms import INTERCEPT, Term
+from addsmooth.storage.record import Functions, Record, fit_record, observations_of
 from addsmooth.terms.curves import Curve, curves_of, even_axis
+from addsmooth.terms.term import Smooth
 
 RANK_SHARE, GRACE = 0.7, 0.1
 WINDOW_CELLS = (0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 26, 32, 40, 50, 64)
@@ -53,57 +51,26 @@ def upgraded(header: Mapping[str, Any], read: Reader, functions: Functions) -> R
     arrays, family, options = read.arrays, _family(header), Options(**header["options"])
     request = {key: header[key] for key in ("formula", "dot", "constants", "numpy", "term_options")}
     request |= {"as_in_r": False, "own_functions": ["factor", "offset"], "sides": {}}
-    request |= {
-        "weighted": bool(np.any(arrays["weights"] != 1)),
-        "arguments": header["named"] | {"variance": "constant", "serial": False},
-    }
-    state: Record = {
-        **request,
-        "columns": {
-            name: read.column(_renamed(entry)) for name, entry in header["columns"].items()
-        },
-        "index": {
-            "levels": [read.column(_renamed(e)) for e in header["index"]],
-            "names": header["index_names"],
-        },
-        "weights": arrays["weights"],
-        "offset": arrays["offset"],
-        "dropped": 0,
-        "options": options,
-        "family": family,
-        "choice": CovarianceChoice(header["cov_type"], arrays.get("groups")),
-        "known": None,
-        "covariance": None,
-        "learned": [],
-    }
+    request["weighted"] = bool(np.any(arrays["weights"] != 1))
+    request["arguments"] = header["named"] | {"variance": "constant", "serial": False}
+    columns = {name: read.column(_renamed(entry)) for name, entry in header["columns"].items()}
+    index = {"levels": [read.column(_renamed(e)) for e in header["index"]]}
+    index["names"] = header["index_names"]
+    state: Record = {**request, "columns": columns, "index": index}
+    state |= {"weights": arrays["weights"], "offset": arrays["offset"], "dropped": 0}
+    state |= {"options": options, "family": family, "covariance": None, "learned": []}
+    state["choice"] = CovarianceChoice(header["cov_type"], arrays.get("groups"))
     rows = observations_of(state, functions, False)
-    z, weights = (
-        arrays["working"] if "working" in arrays else (rows.response.y - rows.response.offset, None)
-    )
+    z, weights = arrays.get("working", (rows.response.y - rows.response.offset, None))
     centred = Centred.of(base_problem(rows, options), z, weights, family.scale)
     problem = centred.problem
     tuning = _tuning(problem, options, header["tuning"])
     fit = Fit.of(estimator_for(problem.terms, options, mixed="penalty" in tuning), centred, tuning)
     if isinstance(family, Quantile) and isinstance(fit.estimator, OracleStep):
         y = rows.response.y - rows.response.offset - fit.shift
-        fit = replace(fit, coefficients=local_step(fit.estimator, problem, tuning, y, family.tau))
-    return state | {
-        "tuning": tuning,
-        "traces": fit.smoother.traces,
-        "moments": None,
-        "fit": {
-            "coefficients": fit.coefficients,
-            "shift": fit.shift,
-            "precision": fit.precision,
-            "status": header["status"],
-        },
-        "working": {
-            "y": problem.y,
-            "weights": problem.sample.weights,
-            "series": None,
-            "errors": None,
-        },
-    }
+        fit = replace(fit, coefficients=local_step(fit.estimator, problem, tuning, y, family))
+    fit = replace(fit, status=header["status"], family=family)
+    return state | {"traces": fit.smoother.traces, "moments": None} | fit_record(fit, rows=True)
 
 
 def _renamed(entry: Mapping[str, Any]) -> dict[str, Any]:
@@ -118,14 +85,8 @@ def _family(header: Mapping[str, Any]) -> Likelihood:
     if not (saved := header["family"]):
         return Gaussian()
     check_choice("family", saved["name"].lower(), FAMILIES)
-    link = saved["link"]
-    link = (
-        None
-        if link == "Identity"
-        else link_named(link, saved["power"])
-        if isinstance(link, str)
-        else link
-    )
+    link = None if saved["link"] == "Identity" else saved["link"]
+    link = link_named(link, saved["power"]) if isinstance(link, str) else link
     return FAMILIES[saved["name"].lower()][0](link)
 
 
@@ -133,60 +94,43 @@ def _tuning(problem: Problem, options: Options, old: Tuning) -> Tuning:
     if "pilot" in old:
         return old | {"pilot": _tuning(problem, options, old["pilot"])}
     if "curves" in old and options.classic and not problem.parametric:
-        return {
-            "h": [
-                _entries(old["curves"])[curve.key]["width"]["h"]
-                for curve in curves_of(problem.terms)
-            ]
-        }
+        entries = _entries(old["curves"])
+        return {"h": [entries[curve.key]["width"]["h"] for curve in curves_of(problem.terms)]}
     if "curves" in old and old.get("penalty", np.inf) == np.inf:
         return _default(problem, old)
     if "others" not in old:
         return old
     others = rest(problem)
     widths = list(_bandwidths(others, old["others"]).values())
-    joined = {
-        "others": _columns(others, old["others"]) if problem.others else None,
-        "others_h": widths,
-    }
+    columns = _columns(others, old["others"]) if problem.others else None
+    joined = {"others": columns, "others_h": widths}
     if "curves" not in old:
         return old | joined | {"degree": 0}  # that of a single index, the only tuning with one
     return _default(alone(problem), old) | joined | {"h": old["h"], "penalty": old["penalty"]}
 
 
 def _default(problem: Problem, old: Tuning) -> Tuning:
-    columns, term = _columns(problem, old["curves"]), problem.multivariate
+    columns = _columns(problem, old["curves"])
     widths = _bandwidths(problem, old["curves"])
-    readings = {
-        t.label: GatedReading({c.key: {"h": widths[c]} for c in curves_of((t,))})
-        for t in problem.terms
-        if t.smooth
-    }
-    if term:
-        lattices, penalty = (
-            _lattices(problem, term, old["windows"])
-            if old["windows"]
-            else (None, columns.group_penalty)
-        )
-        columns = replace(
-            columns, blocks=Blocks(columns.blocks.bases, lattices), group_penalty=penalty
-        )
-        readings[term.label] = _reading(
-            problem, term, old, [widths[c] for c in curves_of((term,))], lattices
-        )
-    excess = (old.get("inflation", 1.0) - 1) * np.where(
-        columns.penalty < np.inf, columns.penalty, 0
-    )
+    rows = {t: {c.key: {"h": widths[c]} for c in curves_of([t])} for t in problem.terms.smooth}
+    readings = {term.label: GatedReading(own) for term, own in rows.items()}
+    for term in problem.terms.multivariate:
+        lattices = None
+        if old["windows"]:
+            lattices, penalty = _lattices(problem, term, old["windows"])
+            columns = Columns(Blocks(columns.blocks.bases, lattices), columns.penalty, penalty)
+        h = [widths[curve] for curve in curves_of([term])]
+        readings[term.label] = _reading(problem, term, old, h, lattices)
+    excess = (old.get("inflation", 1.0) - 1) * np.nan_to_num(columns.penalty, posinf=0)
     return {"selection": Selection(columns, prior_excess=excess), "readings": readings}
 
 
 def _columns(problem: Problem, saved: list[Tuning]) -> Columns:
     """Linear terms, products and curves. A curve's penalty was (stiffness · roughness)^power."""
-    smooth = [term for term in problem.terms if term.smooth]
     blocks: list[Block] = []
-    if smooth and all(term.label != INTERCEPT for term in problem.terms):
+    if problem.terms.smooth and not problem.terms.has_intercept:
         blocks.append((Constant(curves_of(problem.terms)[0].term.label), 0.0))
-    for entry in (entry for entry in saved if "pair" in entry and problem.multivariate):
+    for entry in (entry for entry in saved if "pair" in entry and problem.terms.multivariate):
         axes = {j: _axis(problem, problem.term, j) for j in entry["pair"]}
         product = PairProduct(problem.term.label, axes, 12 / np.sqrt(len(problem)))
         blocks.append((product, entry["stiffness"] ** entry["power"]))
@@ -194,17 +138,13 @@ def _columns(problem: Problem, saved: list[Tuning]) -> Columns:
     for curve in curves_of(problem.terms):
         entry = _entries(saved)[curve.key]
         own = _curve(problem, curve, **entry["width"])
-        blocks += [
-            (basis, (entry["stiffness"] * np.asarray(roughness)) ** entry["power"])
-            for basis, roughness in own
-        ]
+        stiffness, power = entry["stiffness"], entry["power"]
+        blocks += [(basis, (stiffness * np.asarray(rough)) ** power) for basis, rough in own]
         selected += [len(blocks) - 1] * (entry["width"]["h"] is None)
     columns = columns_of(problem, blocks)
     spans = columns.blocks.spans[len(columns.blocks.spans) - len(blocks) :]
     for k in selected:  # each kept its smoothest columns in any case
-        rank = np.sum(columns.penalty[spans[k - 1]] < np.inf) + np.arange(
-            spans[k].stop - spans[k].start
-        )
+        rank = np.sum(columns.penalty[spans[k - 1]] < np.inf) + np.arange(blocks[k][0].size)
         stiff = (columns.penalty[spans[k]] >= STIFFEST) & (rank >= np.log(STIFFEST))
         columns = columns.without(spans[k].start + np.flatnonzero(stiff))
     return columns
@@ -216,28 +156,20 @@ def _curve(
     if h is not None and (h == np.inf or nodes_per_h):
         return blocks_at(problem, curve, h, nodes_per_h)
     sample, term = problem.unweighted.sample, curve.term
-    axis, count = (
-        (_axis(problem, term, curve.covariate), cells)
-        if h is None
-        else even_axis(curve.x(sample), h, 2, term)
-    )
-    lines = Component(
-        term.label,
-        curve.covariate,
-        BlendedLines.on(axis, count),
-        By(curve.level) if term.by else None,
-    )
+    axis, count = _axis(problem, term, curve.covariate), cells
+    if h is not None:
+        axis, count = even_axis(curve.x(sample), h, 2, term)
+    by = By(curve.level) if term.by else None
+    lines = Component(term.label, curve.covariate, BlendedLines.on(axis, count), by)
     whole, roughness = backfitting(lines, sample, cells + 2 if cells else None)
     assert isinstance(whole, Component) and whole.directions is not None
     bends, tails = roughness > 0, _tails(curve.x(sample)) if h is None else {}
     straight = replace(whole, directions=whole.directions[:, ~bends])
-    return [
-        (straight, 0.0),
-        (replace(whole, directions=whole.directions[:, bends], **tails), roughness[bends]),
-    ]
+    curved = replace(whole, directions=whole.directions[:, bends], **tails)
+    return [(straight, 0.0), (curved, roughness[bends])]
 
 
-def _axis(problem: Problem, term: Term, covariate: int) -> Axis:
+def _axis(problem: Problem, term: Smooth, covariate: int) -> Axis:
     return Axis.ranked(problem.x(term)[:, covariate], RANK_SHARE)
 
 
@@ -249,15 +181,11 @@ def _tails(x: Array) -> dict[str, Any]:
     return {"fences": (least - GRACE * span, most + GRACE * span), "trust": tuple(trust)}
 
 
-def _tiling(problem: Problem, term: Term, windows: list[int], local: list[int]) -> Tiled:
+def _tiling(problem: Problem, term: Smooth, windows: list[int], local: list[int]) -> Tiled:
     x, straight, curved = problem.x(term), {}, {}
-    axes = {
-        j: even_axis(x[:, j], term.window[j], 1, term)
-        if term.window
-        else (_axis(problem, term, j), WINDOW_CELLS[step])
-        for j, step in enumerate(windows)
-        if step
-    }
+    axes = {j: (_axis(problem, term, j), WINDOW_CELLS[k]) for j, k in enumerate(windows) if k}
+    if term.window:
+        axes = {j: even_axis(x[:, j], term.window[j], 1, term) for j in axes}
     for j in (j for j, step in enumerate(local) if step or windows[j]):
         if term.local_h and term.local_h[j] < np.inf:
             curved[j] = BlendedLines.on(*even_axis(x[:, j], term.local_h[j], 2, term))
@@ -268,33 +196,21 @@ def _tiling(problem: Problem, term: Term, windows: list[int], local: list[int]) 
     return Tiled(term.label, Lattice(axes), straight, curved)
 
 
-def _lattices(problem: Problem, term: Term, saved: Tuning) -> tuple[GatedLattices, Array]:
+def _lattices(problem: Problem, term: Smooth, saved: Tuning) -> tuple[GatedLattices, Array]:
     """Return the lattices, and each window's penalty."""
-    tilings = tuple(
-        _tiling(problem, term, windows, local) for windows, local, _ in saved["layouts"]
-    )
+    tilings = tuple(_tiling(problem, term, *layout[:2]) for layout in saved["layouts"])
     gate, (pooled, bins) = saved["gate"] or {"covariates": [], "shares": []}, saved["pool"]
-    regions = {
-        j: (_axis(problem, term, j), GATE_CELLS[len(gate["covariates"])])
-        for j in gate["covariates"]
-    }
+    gated = gate["covariates"]
+    regions = {j: (_axis(problem, term, j), GATE_CELLS[len(gated)]) for j in gated}
     axes = {j: _axis(problem, term, j) for j in pooled}
-    lattices = GatedLattices(
-        term.label,
-        tilings,
-        Lattice(regions) if regions else None,
-        np.array(gate["shares"]),
-        axes,
-        bins,
-    )
+    gating = Lattice(regions) if regions else None, np.array(gate["shares"])
+    lattices = GatedLattices(term.label, tilings, *gating, axes, bins)
     x, w = problem.x(term), problem.sample.weights
     if bins:
         cells, size = lattices.cells(x), bins ** len(pooled)
         sums = np.column_stack([np.bincount(cells, w * column, size) for column in (x - x[0]).T])
-        lattices = replace(
-            lattices,
-            centroids=x[0] + sums / np.maximum(np.bincount(cells, w, size), 1e-300)[:, None],
-        )
+        mass = np.maximum(np.bincount(cells, w, size), 1e-300)
+        lattices = replace(lattices, centroids=x[0] + sums / mass[:, None])
     grams, penalties, group, column = Moments.of(Blocks((), lattices), problem.sample).own, [], 0, 0
     for tiling, (*_, shrink) in zip(tilings, saved["layouts"], strict=True):
         rows = slice(group, group := group + tiling.count)
@@ -307,7 +223,7 @@ def _lattices(problem: Problem, term: Term, saved: Tuning) -> tuple[GatedLattice
 
 
 def _reading(
-    problem: Problem, term: Term, old: Tuning, h: list[float], lattices: GatedLattices | None
+    problem: Problem, term: Smooth, old: Tuning, h: list[float], lattices: GatedLattices | None
 ) -> GatedReading:
     """A product counted as a window of half its covariates' ranges."""
     ranges, layouts = np.ptp(problem.x(term), axis=0), old["windows"]["layouts"] if lattices else []
@@ -317,24 +233,16 @@ def _reading(
             axis = _axis(problem, term, j)
             row[j] = term.window[j] if term.window else axis.half_width(WINDOW_CELLS[step])
             if steps is layouts[0][0] and (step or inner[j]):
-                local[j] = (
-                    term.local_h[j] if term.local_h else axis.half_width(LOCAL_CELLS[inner[j]])
-                )
+                selected = axis.half_width(LOCAL_CELLS[inner[j]])
+                local[j] = term.local_h[j] if term.local_h else selected
     paired = [j for entry in old["curves"] for j in entry.get("pair", ())]
     windows[:, paired] = np.minimum(windows[:, paired], ranges[paired] / 2)
     chosen = {}
     for j, name in enumerate(term.covariates):
-        mixing = (
-            {"h": old["h"][j] if old["h"] else np.nan, "penalty": old["penalty"]}
-            if "penalty" in old
-            else {}
-        )
-        chosen[term.label, name] = {
-            "window": windows[bool(layouts) * 1, j],
-            "local_h": local[j],
-            "additive_h": h[j],
-            **mixing,
-        }
+        own = {"window": windows[bool(layouts) * 1, j], "local_h": local[j], "additive_h": h[j]}
+        if "penalty" in old:
+            own |= {"h": old["h"][j] if old["h"] else np.nan, "penalty": old["penalty"]}
+        chosen[term.label, name] = own
     return GatedReading(chosen, lattices, np.log(np.minimum(windows / ranges, 1)).mean(axis=1))
 
 
@@ -343,9 +251,8 @@ def _bandwidths(problem: Problem, saved: list[Tuning]) -> dict[Curve, float]:
     for curve in curves_of(problem.terms):
         entry = _entries(saved)[curve.key]
         cells = entry["width"]["cells"] / entry["stiffness"] ** 0.25
-        found[curve] = entry["width"]["h"] or _axis(
-            problem, curve.term, curve.covariate
-        ).half_width(cells if cells > 0.3 else 0)
+        axis = _axis(problem, curve.term, curve.covariate)
+        found[curve] = entry["width"]["h"] or axis.half_width(cells if cells > 0.3 else 0)
     return found
 
 

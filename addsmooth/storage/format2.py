@@ -1,7 +1,5 @@
 """The upgrade from format 2, whose entries were named after classes and held all their fields."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The bases that only fits from format 1 have: products of positions, and gated lattices."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -63,14 +61,12 @@ class GatedLattices(Grouped):
     def gate(self, x: Array) -> Array:
         if self.regions is None:
             return np.ones((len(x), len(self.tilings)))
-        return Members(*self.regions.rows(x), np.ones((len(x), 1)), self.regions.size).spread(
-            self.shares
-        )
+        members = Members(*self.regions.rows(x), np.ones((len(x), 1)), self.regions.size)
+        return members.spread(self.shares)
 
     def cells(self, x: Array) -> Array:
-        index = [
-            (axis(x[:, j]) * self.bins + 1e-4).astype(np.intp) for j, axis in self.pooled.items()
-        ]
+        positions = (axis(x[:, j]) for j, axis in self.pooled.items())
+        index = [(u * self.bins + 1e-4).astype(np.intp) for u in positions]
         return np.asarray(np.ravel_multi_index(index, (self.bins,) * len(index), mode="clip"))
 
     def members(self, at: Points, readout: bool = True) -> Members:
@@ -80,16 +76,14 @@ class GatedLattices(Grouped):
         each = [tiling.members(Points({self.term: x})) for tiling in self.tilings]
         firsts = np.cumsum([0, *(tiling.count for tiling in self.tilings[:-1])]).astype(np.int32)
         groups = np.hstack([own.groups + first for own, first in zip(each, firsts, strict=True)])
-        shares = np.hstack(
-            [own.shares * share[:, None] for own, share in zip(each, self.gate(x).T, strict=True)]
-        )
+        gates = zip(each, self.gate(x).T, strict=True)
+        shares = np.hstack([own.shares * gate[:, None] for own, gate in gates])
         return Members(groups, shares, np.hstack([own.columns for own in each]), self.count)
 
 
 @dataclass(frozen=True, eq=False)
 class GatedReading:
-    """In place of a `Reading`. `log_reaches` are those of the additive fit and then of each
-    lattice."""
+    """A `Reading` whose `log_reaches` are those of the additive fit, and then of each lattice."""
 
     chosen: Chosen
     lattices: GatedLattices | None = None
@@ -97,10 +91,7 @@ class GatedReading:
 
     def additivity(self, at: Points) -> tuple[Array, Array]:
         assert self.log_reaches is not None
-        shares = (
-            self.lattices.gate(at.terms[self.lattices.term])
-            if self.lattices
-            else np.zeros((len(at), 0))
-        )
+        own = self.lattices
+        shares = own.gate(at.terms[own.term]) if own else np.zeros((len(at), 0))
         logs = self.log_reaches
         return 2 * np.exp(logs[0] + shares @ (logs[1:] - logs[0])), np.ones(len(at))

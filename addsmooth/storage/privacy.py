@@ -4,15 +4,13 @@ An exact covariance holds each group's means of the covariates, and so a one-row
 Here every group is taken to be an average one. Whatever involves no group's effect stays exact.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
 
-from addsmooth.projection.covariance import Covariance, block_diagonal
+from addsmooth.projection.covariance import Covariance
 from addsmooth.projection.moments import Moments
-from addsmooth.projection.points import Array
+from addsmooth.projection.points import Array, block_diagonal
 from addsmooth.projection.solution import Solution
 
 
@@ -31,9 +29,8 @@ def without_group_sums(
         pooled = Covariance.of(Solution(solution.columns, _pooled(solution.moments)), variance)
         return replace(pooled, dense=dense)
     count, order = blocks.grouped.count, blocks.grouped.order
-    own = block_diagonal(
-        _alike(covariance.own.diagonal(), count).reshape(count, order, 1) * np.eye(order)
-    )
+    variances = _alike(covariance.own.diagonal(), count).reshape(count, order, 1)
+    own = block_diagonal(variances * np.eye(order))
     return replace(covariance, absorbed=_alike(covariance.absorbed, count), own=own, link=None)
 
 

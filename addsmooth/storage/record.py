@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,62 +28,55 @@ Record = dict[str, Any]  # plain data, arrays, columns and entries of the schema
 Functions = Mapping[str, Any]
 
 # What an analysis must be told where it lacks some of its rows.
-_KNOWN = (
-    "rows",
-    "has_constant",
-    "variance",
-    "loglike",
-    "dispersion",
-    "has_offset_argument",
-    "memo",
-)
+_KNOWN = {
+    "analysis": "rows has_constant variance loglike dispersion has_offset_argument memo",
+    "statistics": "sums null_deviance",
+    "coefficients": "values errors lines constant",
+}
 _OF_FIT = ("coefficients", "shift", "precision", "status")
-_OF_COEFFICIENTS = ("values", "errors", "lines", "constant")
 
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """`observations` are the model's rows, with any copies; None to keep no rows."""
+    """An analysis, which is to be kept with its `rows` or without."""
 
-    observations: Observations | None
     analysis: Analysis
+    rows: bool
 
     def record(self) -> tuple[Record, dict[str, Any]]:
         """Return the record, and the caller's own functions, which no file can hold."""
-        analysis, fit, rows = self.analysis, self.analysis.fit, self.observations
-        own, functions = rows or analysis.observations, dict[str, Any]()
+        analysis, fit, rows = self.analysis, self.analysis.fit, self.rows
+        own, functions = analysis.observations, dict[str, Any]()
         uncertainty = analysis.uncertainty if fit.posterior else None
+        sampled = fit.posterior if rows and analysis.sampled else None
         record: Record = {
             **_request_record(own.request, functions),
-            "learned": analysis.observations.learned,
+            **fit_record(fit, rows),
+            "learned": own.learned,
             "columns": {name: x if rows else x[:0] for name, x in own.design.columns.items()},
             "dropped": own.dropped,
             "options": analysis.options,
             "choice": analysis.choice,
-            "family": fit.family,
-            "tuning": fit.tuning,
-            "fit": {name: getattr(fit, name) for name in _OF_FIT},
             "traces": analysis.traces,
             "covariance": uncertainty.matrix if isinstance(uncertainty, OfCoefficients) else None,
-            "moments": fit.posterior.solution.moments
-            if fit.posterior and rows and analysis.sampled
-            else None,
+            "moments": sampled and sampled.solution.moments,
         }
-        if rows is None or analysis.sampled:
+        if not rows or analysis.sampled:
             record["known"] = _known(analysis)
-        return record | (_rows(analysis, rows) if rows else _no_rows(analysis, record)), functions
+        return record | (_rows(own) if rows else _no_rows(analysis, record)), functions
 
     @classmethod
     def of(cls, record: Record, functions: Functions, trusted: bool) -> Contents:
-        rows = own = observations_of(record, functions, trusted)
-        if (copies := record.get("copies")) is not None:
-            distinct = np.isin(np.arange(len(copies)), np.unique(copies, return_index=True)[1])
-            own = replace(rows.take(distinct, record["learned"]), dropped=rows.dropped)
-        analysis = Analysis(own, record["options"], _fit(record, own), record["choice"], copies)
-        analysis.knowing(traces=record["traces"])
+        rows = observations_of(record, functions, trusted)
+        known = {"traces": record["traces"]}
         if record["covariance"]:
-            analysis.knowing(uncertainty=OfCoefficients(analysis.fit, record["covariance"]))
-        return cls(rows, _told(analysis, record["known"]) if record.get("known") else analysis)
+            known["uncertainty"] = partial(OfCoefficients, matrix=record["covariance"])
+        if saved := record.get("known"):
+            known |= {name: value for part in _KNOWN for name, value in saved[part].items()}
+            known |= {"means": saved["means"], "ranges": saved["ranges"]}
+            known["cluster_count"] = saved["clusters"]
+        analysis = Analysis(rows, record["options"], fit_of(record, rows), record["choice"], known)
+        return cls(analysis, "index" in record)
 
 
 def observations_of(record: Record, functions: Functions, trusted: bool) -> Observations:
@@ -95,26 +89,25 @@ def observations_of(record: Record, functions: Functions, trusted: bool) -> Obse
         index.names = record["index"]["names"]
     own = weights, offset, index, record["dropped"], record["learned"]
     rows = Observations.of(request, columns, *own)
-    return (
-        rows if len(index) else replace(rows, response=replace(rows.response, unit=record["unit"]))
-    )
+    response = rows.response if len(index) else replace(rows.response, unit=record["unit"])
+    return replace(rows, response=response)
 
 
-def _rows(analysis: Analysis, rows: Observations) -> Record:
-    """Record the rows, and the working model on them."""
-    problem, errors, index = analysis.fit.problem, analysis.fit.errors, rows.index
-    working = {"y": problem.y, "weights": problem.sample.weights, "series": problem.sample.series}
-    apart = analysis.fit.selection and not analysis.fit.selection.weighed
-    return {
-        "index": {
-            "levels": [index.get_level_values(k) for k in range(index.nlevels)],
-            "names": list(index.names),
-        },
-        "weights": rows.weights,
-        "offset": rows.offset,
-        "copies": analysis.copies,
-        "working": working | {"errors": [errors.weights, errors.series] if apart else None},
-    }
+def fit_record(fit: Fit, rows: bool) -> Record:
+    """Record a fit, and with `rows` the working model on them."""
+    record = {"family": fit.family, "tuning": fit.tuning}
+    record["fit"] = {name: getattr(fit, name) for name in _OF_FIT}
+    sample, errors = fit.problem.sample, fit.errors
+    working: Record = {"y": fit.problem.y, "weights": sample.weights, "series": sample.series}
+    apart = bool(errors.series) != bool(sample.series) or np.any(errors.weights != sample.weights)
+    working["errors"] = [errors.weights, errors.series] if apart else None
+    return record | {"working": working} if rows else record
+
+
+def _rows(rows: Observations) -> Record:
+    levels = [rows.index.get_level_values(k) for k in range(rows.index.nlevels)]
+    index = {"levels": levels, "names": list(rows.index.names)}
+    return {"index": index, "weights": rows.weights, "offset": rows.offset}
 
 
 def _no_rows(analysis: Analysis, record: Record) -> Record:
@@ -134,7 +127,7 @@ def _no_rows(analysis: Analysis, record: Record) -> Record:
     }
 
 
-def _fit(record: Record, rows: Observations) -> Fit:
+def fit_of(record: Record, rows: Observations) -> Fit:
     base, tuning = base_problem(rows, record["options"]), record["tuning"]
     none: Record = {"y": base.y, "weights": base.sample.weights, "series": None, "errors": None}
     working, points = record.get("working") or none, base.sample.points
@@ -145,17 +138,15 @@ def _fit(record: Record, rows: Observations) -> Fit:
     if record["moments"] and isinstance(smoother, Penalised):
         smoother = Penalised(smoother.columns, sample, project(smoother.columns, record["moments"]))
     noise = Sample(points, *working["errors"]) if working["errors"] else None
-    return Fit(
-        estimator, problem, tuning, smoother, **record["fit"], family=record["family"], noise=noise
-    )
+    own = record["fit"] | {"family": record["family"], "noise": noise}
+    return Fit(estimator, problem, tuning, smoother, **own)
 
 
 def _request_record(request: Request, functions: dict[str, Any]) -> Record:
     constants, numpy = {}, {}
     for name, value in request.context.items():
-        if value is np or (
-            isinstance(value, np.ufunc) and getattr(np, value.__name__, None) is value
-        ):
+        own = isinstance(value, np.ufunc) and getattr(np, value.__name__, None) is value
+        if own or value is np:
             numpy[name] = value.__name__ if isinstance(value, np.ufunc) else ""
         elif isinstance(value, str | int | float | np.number | list | tuple | np.ndarray):
             constants[name] = value
@@ -179,26 +170,20 @@ def _request_record(request: Request, functions: dict[str, Any]) -> Record:
 def _request_of(
     record: Record, columns: list[str], family: Likelihood, functions: Functions, trusted: bool
 ) -> Request:
-    parsed = parse(
-        record["formula"], columns, record["dot"], record["own_functions"], record["as_in_r"]
-    )
-    context = {
-        name: value for name, value in record["constants"].items() if name in parsed.outside_names
-    }
+    dialect = record["dot"], record["own_functions"], record["as_in_r"]
+    parsed = parse(record["formula"], columns, *dialect)
+    context = {k: value for k, value in record["constants"].items() if k in parsed.outside_names}
     for name, attribute in record["numpy"].items():
         check_choice("NumPy function", attribute, ["", *NUMPY])
         context[name] = getattr(np, attribute) if attribute else np
     context |= {name: value for name, value in functions.items() if name in parsed.outside_names}
     if not trusted:
         check_safe(parsed, context)
-    sides = {
-        name: _request_of(side, columns, family, functions, trusted)
-        for name, side in record["sides"].items()
-    }
+    side_of = partial(_request_of, columns=columns, family=family, functions=functions)
+    sides = {name: side_of(side, trusted=trusted) for name, side in record["sides"].items()}
     arguments = {"weights": 1.0 if record["weighted"] else None} | record["arguments"]
-    return Request(
-        record["formula"], parsed, context, record["term_options"], family, sides=sides, **arguments
-    )
+    own = parsed, context, record["term_options"], family
+    return Request(record["formula"], *own, sides=sides, **arguments)
 
 
 def _known(analysis: Analysis) -> Record:
@@ -207,30 +192,9 @@ def _known(analysis: Analysis) -> Record:
         raise SmoothError(
             "A published estimator is read from its rows, and cannot be saved without them."
         )
-    return {
-        "analysis": {name: getattr(analysis, name) for name in _KNOWN},
-        "statistics": {
-            name: getattr(analysis.statistics, name) for name in ("sums", "null_deviance")
-        },
-        "coefficients": {name: getattr(analysis.coefficients, name) for name in _OF_COEFFICIENTS},
-        "means": {
-            t.label: analysis.effects.mean_row(t) for t in analysis.design.terms if not t.random
-        },
-        "ranges": analysis.support.ranges,
-        "clusters": analysis.cluster_count,
-    }
-
-
-def _told(analysis: Analysis, known: Record) -> Analysis:
-    analysis.knowing(
-        **{name: known["analysis"][name] for name in _KNOWN}, cluster_count=known["clusters"]
-    )
-    vars(analysis.statistics).update(
-        {name: known["statistics"][name] for name in ("sums", "null_deviance")}
-    )
-    vars(analysis.coefficients).update(
-        {name: known["coefficients"][name] for name in _OF_COEFFICIENTS}
-    )
-    vars(analysis.support).update(ranges=known["ranges"])
-    analysis.effects.means.update(known["means"])
-    return analysis
+    owners = analysis, analysis.statistics, analysis.coefficients
+    each = zip(_KNOWN.items(), owners, strict=True)
+    known = {part: {k: getattr(own, k) for k in names.split()} for (part, names), own in each}
+    means = {term.label: analysis.effects.mean_row(term) for term in analysis.design.terms.fixed}
+    ranges = analysis.support.ranges
+    return known | {"means": means, "ranges": ranges, "clusters": analysis.cluster_count}

@@ -24,9 +24,11 @@ from addsmooth.search.rows import Predictor
 from addsmooth.search.selection import Selection
 from addsmooth.search.working import NoiseModel
 from addsmooth.storage.gates import GatedLattices, GatedReading, PairProduct
-from addsmooth.terms import FactorTerm, LinearTerm, RandomTerm, SmoothTerm
+from addsmooth.terms.linear import FactorTerm, LinearTerm
 from addsmooth.terms.parts import Finding
+from addsmooth.terms.random import RandomTerm
 from addsmooth.terms.reading import Reading
+from addsmooth.terms.smooth import SmoothTerm
 
 _TERM = "label kind covariates by levels factors"
 _FAMILY = "link shape estimated"

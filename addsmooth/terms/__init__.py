@@ -1,22 +1,5 @@
 """The kinds of term. Each gives its own parts to the default fit, and proposes more."""
 
-from addsmooth.terms.linear import FactorTerm, LinearTerm, intercept
-from addsmooth.terms.random import RandomTerm
-from addsmooth.terms.smooth import SmoothTerm
-from addsmooth.terms.term import INTERCEPT, Term
-
-__all__ = [
-    "INTERCEPT",
-    "OPTIONS",
-    "WINDOWED",
-    "FactorTerm",
-    "LinearTerm",
-    "RandomTerm",
-    "SmoothTerm",
-    "Term",
-    "intercept",
-]
-
 # The terms that a formula can call, and the options of each.
 OPTIONS = {
     "s": ("h", "degree", "by", "kernel", "bounds", "period", "max_df"),

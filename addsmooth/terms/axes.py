@@ -1,7 +1,5 @@
 """The axis that a smooth covariate gets by default: gently warped, so that skewed data fill it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +13,7 @@ EVIDENT = 6.0  # the log-likelihood that a warp must gain over even spacing
 SLIGHT = 0.02  # and that for each row
 FOLLOWING = 0.6  # the power of the density that distance follows: 1 would give ranks
 GRACE = 0.05, 0.45  # ranges for which a curve follows its tangent: past a thin and a thick tail
+OUTER = 0.2001  # a fifth of the range, and a little more so that ties on its edge count
 THICK_ROWS = 25  # near its end, a tail with so many rows is thick
 KNOTS = 25
 _RANKS = (np.arange(48) + 0.5) / 48
@@ -29,14 +28,9 @@ def default_axis(x: Array, typical: Array) -> Axis:
     axis = _warped((values - low) / (high - low), counts, low, high) or Axis.straight(low, high)
     # A tail is thick if the outer fifth of the range has a tenth of the rows, and `THICK_ROWS`.
     span = high - low
-    below = np.searchsorted(ordered, [low + 0.2001 * span, high - 0.2001 * span]) / len(ordered)
-    thickness = np.clip(20 * np.array([below[0], 1 - below[1]]) - 1, 0, 1) * [
-        low == least,
-        high == most,
-    ]
-    thickness = thickness * np.minimum(
-        np.array([below[0], 1 - below[1]]) * len(ordered) / THICK_ROWS, 1
-    )
+    inner = np.searchsorted(ordered, [low + OUTER * span, high - OUTER * span])
+    rows = np.array([inner[0], len(ordered) - inner[1]]) * [low == least, high == most]
+    thickness = np.clip(20 * rows / len(ordered) - 1, 0, 1) * np.minimum(rows / THICK_ROWS, 1)
     left, right = span * (GRACE[0] + thickness * (GRACE[1] - GRACE[0]))
     outliers = (low, high) != (least, most)
     return replace(axis, fences=(low - left, high + right), outliers=outliers)

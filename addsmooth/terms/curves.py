@@ -1,7 +1,6 @@
 """Curves: the additive parts of a smooth term, and more nodes where the residuals ask for them."""
 
-from __future__ import annotations
-
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +20,7 @@ from addsmooth.terms.axes import default_axis
 from addsmooth.terms.parts import Part, Proposal
 from addsmooth.terms.priors.prior import Fixed
 from addsmooth.terms.priors.spectrum import Spectrum, smooth_prior
-from addsmooth.terms.term import Progress, Term, Training
+from addsmooth.terms.term import Progress, Smooth, Term, Terms, Training
 
 CELLS, MOST_CELLS = 9, 256  # times the eighth root of the rows, at the start; and at most
 ALL_CELLS = 600  # of a formula's curves together, at the start
@@ -29,13 +28,17 @@ CROWDED = 0.35  # an eighth of the values may take so little of their share of t
 RANKED_PRICE = 8.0  # what a second curve on ranks must gain in -2 log-likelihood
 FIRST_COLUMNS = 12  # a curve that offers many columns starts with so many
 USED_UP = 0.6  # the share of its directions that a curve may spend before it gets more nodes
+FEW_CURVES = {1: 3.0, 2: 1.3, 3: 1.3}  # so few curves can afford so many times the cells
+MOST_IN_ALL = 2000  # cells of a formula's curves together, once they have grown
+RANKED_CELLS, RANKED_SHARE, RANKED_REACH = 24, 0.9, 1.3  # of a second curve on ranks
+WAVE_SDS, WAVE_MARGIN = 5, 10  # by which an octave's power must exceed that of noise
 
 
 @dataclass(frozen=True)
 class Curve:
     """One smooth component: a covariate of a term, within one level of a factor `by`."""
 
-    term: Term
+    term: Smooth
     covariate: int
     level: int | None = None
 
@@ -68,7 +71,7 @@ class Curve:
         return by(sample.points.terms[self.term.label]) if by else np.ones(len(sample))
 
     def straight_parts(self, sample: Sample, sloped: bool = True) -> list[Part]:
-        """What is never penalised: the line, and with a multiplier also a constant."""
+        """Return what is never penalised: the line, and with a multiplier also a constant."""
         label, by, parts = self.term.label, self.by(sample), []
         if by and not self.covariate:
             parts.append(Part((label, self.level), Constant(label, by), "level", (), self.level))
@@ -84,9 +87,8 @@ class Curve:
         if h == np.inf:
             return self.straight_parts(sample, sloped=term.degree > 0)
         if nodes_per_h:
-            lines: Lines = GridLines.over(
-                x, h, kernel_of(term), term.degree, nodes_per_h, term.bounds
-            )
+            shape = kernel_of(term), term.degree, nodes_per_h
+            lines: Lines = GridLines.over(x, h, *shape, term.bounds)
         else:
             lines = BlendedLines.on(*even_axis(x, h, 2, term))
         by = By(self.level) if term.by and nodes_per_h else self.by(sample)
@@ -119,29 +121,17 @@ class Curve:
         crowded = np.diff(directions.position(np.quantile(ordered, np.linspace(0, 1, 9))))
         if len(ordered) < 5 or crowded[crowded > 0].min(initial=1) > CROWDED / 8:
             return []
-        bends = Bends.on(label, self.covariate, Axis.ranked(ordered, 0.9), 24)
-        basis = Product(
-            label, (bends,), np.arange(1, bends.size)[:, None], self.by(progress.training.sample)
-        )
-        prior = smooth_prior(
-            (*self.key, "ranked"), [(label, self.covariate)], basis.frequencies, 0.0, 1.3
-        )
-        part = Part(
-            (*self.key, "ranked"),
-            basis,
-            "ranked",
-            (self.covariate,),
-            self.level,
-            prior,
-            FIRST_COLUMNS,
-        )
+        bends = Bends.on(label, self.covariate, Axis.ranked(ordered, RANKED_SHARE), RANKED_CELLS)
+        name, by = (*self.key, "ranked"), self.by(progress.training.sample)
+        basis = Product(label, (bends,), np.arange(1, bends.size)[:, None], by)
+        prior = smooth_prior(name, [(label, self.covariate)], basis.frequencies, 0.0, RANKED_REACH)
+        part = Part(name, basis, "ranked", (self.covariate,), self.level, prior, FIRST_COLUMNS)
         return [Proposal(part, FIRST_COLUMNS, RANKED_PRICE, 2 * RANKED_PRICE)]
 
     def finer(
         self, part: Part, directions: Directions, sums: Array, progress: Progress
     ) -> list[Proposal]:
-        """More nodes if the curve uses its own up; a fresh start if it misses waves in the
-        residuals."""
+        """Propose more nodes if the curve uses its own up, or a fresh start if it misses waves."""
         assert isinstance(part.prior, Spectrum)
         room = _room(progress.training)
         edf = progress.edf[part.name]
@@ -155,43 +145,32 @@ class Curve:
         else:
             return []
         if isinstance(directions, Bends):
-            directions = Bends.on(
-                self.term.label, self.covariate, directions.lines.axis, max(cells, have)
-            )
+            axis = directions.lines.axis
+            directions = Bends.on(self.term.label, self.covariate, axis, max(cells, have))
         by = self.by(progress.training.sample)
         return [Proposal(self.selected_part(directions, by, *start), restart=bool(start))]
 
 
-def curves_of(terms: tuple[Term, ...]) -> list[Curve]:
-    """Curves with `by` come last, so that they give way where they overlap other terms."""
+def curves_of(terms: Iterable[Term]) -> list[Curve]:
+    """List the curves, those with `by` last, so that they give way where terms overlap."""
     return [
         Curve(term, covariate, level)
-        for term in sorted(terms, key=lambda term: term.by is not None)
-        if term.smooth
+        for term in sorted(Terms(terms).smooth, key=lambda term: term.by is not None)
         for level in (range(len(term.levels)) if term.levels else [None])
         for covariate in range(len(term.covariates))
     ]
 
 
-def directions_of(term: Term, covariate: int, training: Training) -> Directions:
+def directions_of(term: Smooth, covariate: int, training: Training) -> Directions:
     if levels := term.levels_of(covariate):
         return contrasts_of(term.label, covariate, len(levels), training)
     if term.period and term.is_cyclic(covariate):
         return Waves(term.label, covariate, term.period[covariate], MOST_CELLS // 2)
     curve = Curve(term, covariate)
-    # Nodes grow slowly with the rows, and a few curves can afford more of them than many.
-    ample = (
-        CELLS
-        * training.rows ** (1 / 8)
-        * (3 if training.curves == 1 else 1.3 if training.curves < 4 else 1)
-    )
+    ample = CELLS * training.rows ** (1 / 8) * FEW_CURVES.get(training.curves, 1)
     cells = max(min(round(ample), training.rows // 3, max(ALL_CELLS // training.curves, 10)), 4)
-    return Bends.on(
-        term.label,
-        covariate,
-        default_axis(curve.x(training.sample), curve.x(training.typical)),
-        cells,
-    )
+    axis = default_axis(curve.x(training.sample), curve.x(training.typical))
+    return Bends.on(term.label, covariate, axis, cells)
 
 
 def contrasts_of(label: str, column: int, levels: int, training: Training) -> Contrasts:
@@ -205,31 +184,30 @@ def contrasts_of(label: str, column: int, levels: int, training: Training) -> Co
     return Contrasts(label, column, np.argsort(np.lexsort([-np.abs(gaps), -counts])))
 
 
-def even_axis(x: Array, half_width: float, fewest: int, term: Term) -> tuple[Axis, int]:
+def even_axis(x: Array, half_width: float, fewest: int, term: Smooth) -> tuple[Axis, int]:
     axis, cells = Axis.even(x, half_width, fewest)
     limits.NODES.check(cells + 1, term.label)
     return axis, cells
 
 
-def kernel_name(term: Term) -> str:
+def kernel_name(term: Smooth) -> str:
     return term.kernel or "epanechnikov"
 
 
-def kernel_of(term: Term) -> Kernel:
+def kernel_of(term: Smooth) -> Kernel:
     return KERNELS[kernel_name(term)]
 
 
 def _room(training: Training) -> int:
     """The most cells that one curve may have."""
-    return min(MOST_CELLS, training.rows // min(3 * training.curves, 8), 2000 // training.curves)
+    by_rows = training.rows // min(3 * training.curves, 8)
+    return min(MOST_CELLS, by_rows, MOST_IN_ALL // training.curves)
 
 
 def _missed_waves(sums: Array, low: int, room: int, progress: Progress) -> tuple[int, float] | None:
-    """The top of the highest octave above `low` in which the residuals stand out, and its log
-    variance.
+    """Find the highest octave above `low` in which residuals stand out: its top and log variance.
 
-    Each cell's sum is first divided by its own size, so that a few noisy rows cannot pass for
-    waves.
+    Each cell's sum is divided by its own size, so that a few noisy rows cannot pass for waves.
     """
     totals, mass, squares = sums
     own = totals / np.sqrt(np.maximum(squares, progress.noise * mass) + 1e-300)
@@ -239,7 +217,7 @@ def _missed_waves(sums: Array, low: int, room: int, progress: Progress) -> tuple
     while low < 0.75 * top:
         high = min(2 * low, top)
         excess = power[low:high].sum() - (high - low)
-        if excess > 5 * np.sqrt(2 * (high - low)) + 10:
+        if excess > WAVE_SDS * np.sqrt(2 * (high - low)) + WAVE_MARGIN:
             found = high, float(np.log(excess / (high - low) / progress.rows)) + 3
         low = high
     return found

@@ -1,7 +1,5 @@
 """Linear terms: unpenalised columns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +10,7 @@ from addsmooth.projection.points import Array
 from addsmooth.terms.noise import LEVEL, noise_along_column, noise_among
 from addsmooth.terms.parts import Part
 from addsmooth.terms.priors.groups import GroupCovariance, component
-from addsmooth.terms.priors.prior import FixedByGroup
+from addsmooth.terms.priors.prior import Fixed
 from addsmooth.terms.term import INTERCEPT, Term, Training
 
 
@@ -59,7 +57,7 @@ class FactorTerm(LinearTerm):
 
     def parts(self, training: Training) -> list[Part]:
         basis = Groups(self.label, len(self.covariates), (Constant(self.label),))
-        return [Part(self.label, basis, "line", prior=FixedByGroup(np.zeros((1, 1))))]
+        return [Part(self.label, basis, "line", prior=Fixed(np.zeros((1, 1))))]
 
     def noise_parts(self, training: Training) -> list[Part]:
         basis = Groups(self.label, len(self.covariates) + 1, (Constant(self.label),), lowest=-1)

@@ -1,7 +1,5 @@
 """The parts on which the size of the noise is regressed, unless a formula gives them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from addsmooth.projection.bases.basis import Basis

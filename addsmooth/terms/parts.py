@@ -4,8 +4,6 @@ A *part* is a block of columns that is there for one reason: a line, a curve, a 
 or a random effect.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass
 

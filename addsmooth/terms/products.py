@@ -1,7 +1,5 @@
 """Products: the sets of covariates that interact throughout, found from the residuals' sums."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache
 
@@ -24,6 +22,9 @@ REACHES = (-1.0, 0.3, 1.3)  # a rough look tries these: nearly a plane, gentle, 
 SIZES = np.exp(np.arange(-1, 14.0))  # and these variances, in units of a coefficient's own noise
 PRICE = 2.0  # for each covariate of a set, on top of the log of the number of sets
 DOUBTFUL = 4  # so many sets of each order are tried even if the rough look falls short
+LEAST_FOUND = 0.05  # unless it finds less than this share of their price
+MOST_PROPOSED = 15  # sets of each order, in one round
+FIRST_COLUMNS, TRIAL_COLUMNS = 25, (16, 30)  # of a product: at its start; tried if gentle, if wavy
 
 
 def product_part(
@@ -36,11 +37,11 @@ def product_part(
     basis = Product(label, tuple(factors), np.indices(shape).reshape(len(shape), -1).T, by)
     name = label, covariates, level
     prior = smooth_prior(name, [(label, j) for j in covariates], basis.frequencies, *start)
-    return Part(name, basis, "product", covariates, level, prior, first=25)
+    return Part(name, basis, "product", covariates, level, prior, first=FIRST_COLUMNS)
 
 
 def rough_gains(grid: Grid, sums: Array, margins: Array, progress: Progress) -> Array:
-    """For each set, the best gain in -2 log-likelihood, with its level and reach.
+    """Return each set's best gain in -2 log-likelihood, with its level and reach.
 
     It takes a product's columns to be independent of one another and of the fit. `margins` holds
     each covariate's weights in a multiple of the grid's bins.
@@ -51,7 +52,7 @@ def rough_gains(grid: Grid, sums: Array, margins: Array, progress: Progress) -> 
     member = (fine * grid.bins).astype(int) == np.arange(grid.bins)[:, None]
     tables = np.zeros((len(grid.factors), grid.bins, count))
     for table, factor, own in zip(tables, grid.factors, shares, strict=True):
-        values = _at_middles(factor, len(fine))[:, :count]
+        values = factor.at_middles(len(fine), max(LOOKED_AT.values()))[:, :count]
         mass = member @ own
         means = member @ (own[:, None] * values) / np.maximum(mass, 1e-300)[:, None]
         means -= mass @ means
@@ -69,34 +70,23 @@ def rough_gains(grid: Grid, sums: Array, margins: Array, progress: Progress) -> 
 
 def product_proposals(grid: Grid, gains: Array, progress: Progress) -> list[Proposal]:
     """Each must gain more than the log of the number of sets that were looked at."""
-    have = {
-        part.covariates
-        for part in progress.parts
-        if part.role == "product" and part.level == grid.level
-    }
-    absent = [
-        k
-        for k in np.argsort(-gains[:, 0], kind="stable")[: len(have) + 50]
-        if tuple(grid.sets[k]) not in have
-    ]
+    have = {p.covariates for p in progress.parts if (p.role, p.level) == ("product", grid.level)}
+    best = np.argsort(-gains[:, 0], kind="stable")[: len(have) + MOST_PROPOSED]
+    absent = [k for k in best if tuple(grid.sets[k]) not in have]
     price = PRICE * grid.order + np.log(max(len(grid.sets) - len(have), 1))
     proposals = []
-    for rank, k in enumerate(absent[:15]):
+    for rank, k in enumerate(absent[:MOST_PROPOSED]):
         gain, level, reach = gains[k]
-        if gain > price or (rank < DOUBTFUL and gain > 0.05 * price):
+        if gain > price or (rank < DOUBTFUL and gain > LEAST_FOUND * price):
             factors = [grid.factors[j] for j in grid.sets[k]]
             part = product_part(factors, grid.level, grid.by, level, reach)
-            proposals.append(Proposal(part, 16 if reach < 1 else 30, price, gain))
+            proposals.append(Proposal(part, TRIAL_COLUMNS[int(reach == REACHES[-1])], price, gain))
     return proposals
-
-
-def _at_middles(factor: Directions, bins: int) -> Array:
-    return factor.at_middles(bins, max(LOOKED_AT.values()))
 
 
 @cache
 def _shrinkage(order: int) -> tuple[Array, Array]:
-    """For each column, under each reach and size: the share of its square gained, and the cost."""
+    """Return each column's gained share of its square, and its cost, by reach and size."""
     index = np.indices((LOOKED_AT[order],) * order).reshape(order, -1).T
     squares = np.square(np.where(index, index + 0.5, 0)).sum(axis=1)
     shapes = (1 + squares[:, None] / np.exp(2 * np.array(REACHES))) ** -DECAY

@@ -1,7 +1,5 @@
 """Random effects: an intercept for each group, perhaps with a correlated slope or with a curve."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

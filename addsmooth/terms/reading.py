@@ -17,7 +17,7 @@ from addsmooth.projection.blocks import Blocks
 from addsmooth.projection.points import Array, Points
 from addsmooth.terms.curves import Curve, curves_of
 from addsmooth.terms.parts import Finding
-from addsmooth.terms.term import Term
+from addsmooth.terms.term import Smooth, Term, Terms
 
 SAY = 0.3  # the effective df below which a product or a window does not count
 CELLS_PER_DF = 1.15  # of plain smooth backfitting, beyond the line
@@ -43,13 +43,9 @@ class Reading:
         cls, terms: Sequence[Term], selection: Any, coefficients: Array
     ) -> dict[str, Reading]:
         blocks = selection.columns.blocks
-        firsts = {
-            span.start: basis
-            for basis, span in zip(blocks.bases, blocks.spans, strict=True)
-            if basis.size
-        }
+        firsts = {span.start: basis for basis, span in blocks.placed if basis.size}
         readings = {}
-        for term in (term for term in terms if term.smooth):
+        for term in Terms(terms).smooth:
             found = [f for f in selection.findings if f.term == term.label and len(f.columns)]
             parts = [(f, firsts.get(int(f.columns[0]), blocks.grouped)) for f in found]
             readings[term.label] = cls._of(term, parts, blocks, coefficients)
@@ -57,36 +53,23 @@ class Reading:
 
     @classmethod
     def _of(
-        cls, term: Term, parts: list[tuple[Finding, Any]], blocks: Blocks, coefficients: Array
+        cls, term: Smooth, parts: list[tuple[Finding, Any]], blocks: Blocks, coefficients: Array
     ) -> Reading:
         chosen = {curve.key: _row(curve, parts) for curve in curves_of((term,))}
-        own = [
-            (b, span)
-            for b, span in zip(blocks.bases, blocks.spans, strict=True)
-            if b.term == term.label and term.multivariate
-        ]
+        own = [(b, span) for b, span in blocks.placed if b.term == term.label and term.multivariate]
         columns = np.array([k for _, span in own for k in range(span.start, span.stop)], int)
         products = [f for f, _ in parts if f.role == "product"]
-        in_products = np.isin(
-            columns, np.concatenate([columns[:0], *(f.columns for f in products)])
-        )
+        in_products = np.isin(columns, [k for f in products for k in f.columns])
         reach = np.ones(len(term.covariates))
         reach[[j for f in products if f.edf > SAY for j in f.covariates]] = 0.5
         for finding, basis in parts:
             for j in finding.covariates if finding.role == "lattice" and term.window else ():
                 axis = basis.lattice.axes[j][0]
                 reach[j] = min(term.window[j] / (axis.high - axis.low), 1)  # type: ignore[index]
-        windows = tuple(
-            b for f, b in parts if f.role == "window" and f.edf > SAY and len(f.covariates) > 1
-        )
-        return cls(
-            chosen,
-            Blocks(tuple(b for b, _ in own)),
-            coefficients[columns],
-            in_products,
-            reach,
-            windows,
-        )
+        joint = [(f, basis) for f, basis in parts if f.edf > SAY and len(f.covariates) > 1]
+        windows = tuple(basis for f, basis in joint if f.role == "window")
+        bases = Blocks(tuple(basis for basis, _ in own))
+        return cls(chosen, bases, coefficients[columns], in_products, reach, windows)
 
     def additivity(self, at: Points) -> tuple[Array, Array]:
         """η: the geometric mean of the half-widths, on covariates scaled to [-1, 1]. And W2."""
@@ -100,43 +83,26 @@ class Reading:
         return 2 * np.exp(logs.mean(axis=1)), 1 - share
 
     def narrowed(self, factor: float) -> Reading:
-        return replace(
-            self,
-            chosen={
-                key: {k: factor * v for k, v in row.items()} for key, row in self.chosen.items()
-            },
-        )
+        rows = {key: {k: factor * v for k, v in row.items()} for key, row in self.chosen.items()}
+        return replace(self, chosen=rows)
 
 
 def _row(curve: Curve, parts: list[tuple[Finding, Any]]) -> dict[str, float]:
     term, j = curve.term, curve.covariate
     own = [(f, basis) for f, basis in parts if j in f.covariates and f.level == curve.level]
-    curves = (
-        _half_width(basis, j, REACH / (CELLS_PER_DF * f.edf + 1e-12))
-        for f, basis in own
-        if f.role == "curve"
-    )
+    shares = {basis: REACH / (CELLS_PER_DF * f.edf + 1e-12) for f, basis in own}
+    curves = (_half_width(basis, j, shares[basis]) for f, basis in own if f.role == "curve")
     h = curve.given or next(curves, np.inf)
     if not term.multivariate:
         return {"h": h}
     joint = [(f, basis) for f, basis in own if len(f.covariates) > 1 and f.edf > SAY]
-    widths = [
-        _half_width(basis, j, basis.width if f.role == "window" else 0.5)
-        for f, basis in joint
-        if f.role != "lattice"
-    ]
+    shares = {b: b.width if f.role == "window" else 0.5 for f, b in joint if f.role != "lattice"}
+    widths = [_half_width(basis, j, share) for basis, share in shares.items()]
     window = term.window[j] if term.window else min(widths, default=np.inf)
     row = {"window": window, "local_h": curve.given or min(h, window), "additive_h": h}
     penalties = [1 / f.variances.max() for f, _ in joint if f.role == "product"]
-    return (
-        row
-        if term.kind == "ladd"
-        else {
-            "h": term.h[j] if term.h else np.nan,
-            **row,
-            "penalty": min(penalties, default=np.inf),
-        }
-    )
+    mixed = {"h": term.h[j] if term.h else np.nan, **row, "penalty": min(penalties, default=np.inf)}
+    return row if term.kind == "ladd" else mixed
 
 
 def _half_width(basis: Basis, covariate: int, share: float) -> float:

@@ -1,7 +1,5 @@
 """Residuals summed in the cells of grids: where terms look for what a fit still lacks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

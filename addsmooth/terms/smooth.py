@@ -1,7 +1,5 @@
 """Smooth terms. s() is a curve; ladd() is curves and windows; lla() adds products."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -18,26 +16,21 @@ from addsmooth.terms.noise import noise_along
 from addsmooth.terms.parts import Part, Proposal
 from addsmooth.terms.products import product_part, product_proposals, rough_gains
 from addsmooth.terms.scans import Grid
-from addsmooth.terms.term import Progress, Term, Training
+from addsmooth.terms.term import Progress, Smooth, Training
 from addsmooth.terms.windows import lattice_part, window_proposals
 
 # Bins to a side, by the number of covariates: to look for windows, and at all sets for products.
 WINDOW_BINS = {1: 512, 2: 48, 3: 24}
 PRODUCT_BINS = {3: 8, 4: 4}
 SEARCHED = {2: 4, 3: 2}  # so many of the likeliest pairs and triples are searched for windows
+INTERACTS = 0.7  # the df from which a set's covariates are tried in larger sets
 
 
 @dataclass(frozen=True, eq=False)
-class SmoothTerm(Term):
-    smooth = True
-
+class SmoothTerm(Smooth):
     @property
     def precedence(self) -> int:  # type: ignore[override]
         return 2 if self.by else 1
-
-    @property
-    def curve_count(self) -> int:
-        return len(curves_of((self,)))
 
     def holds_constant(self, x: Array) -> bool:
         return True
@@ -51,9 +44,8 @@ class SmoothTerm(Term):
         curves = curves_of((self,))
         for curve in curves:
             if curve.given:
-                parts += curve.given_parts(
-                    training.sample, curve.given, FINE_GRID * (self.degree == 0)
-                )
+                nodes_per_h = FINE_GRID * (self.degree == 0)
+                parts += curve.given_parts(training.sample, curve.given, nodes_per_h)
                 continue
             directions = self._directions(training)[curve.covariate]
             rows = training.sample if self.by else training.typical
@@ -109,17 +101,16 @@ class SmoothTerm(Term):
         return proposals
 
     def _along_curves(self, grid: Grid, sums: Array, progress: Progress) -> list[Proposal]:
-        """Finer nodes, or else windows."""
+        """Propose finer nodes for each curve, or else windows on it."""
         proposals = []
         for part in progress.parts:
             if part.role == "curve" and part.prior.parameters and part.level == grid.level:
                 (j,) = part.covariates
                 if not self.levels_of(j):
-                    finer = Curve(self, j, grid.level).finer(
-                        part, grid.factors[j], sums[j], progress
-                    )
+                    curve = Curve(self, j, grid.level)
+                    finer = curve.finer(part, grid.factors[j], sums[j], progress)
                     if progress.turn < 2:
-                        proposals += Curve(self, j, grid.level).ranked(grid.factors[j], progress)
+                        proposals += curve.ranked(grid.factors[j], progress)
                     surcharged = len(self.covariates) > 1 and self.window is None
                     proposals += finer or window_proposals(grid, j, sums, progress, surcharged)
         return proposals
@@ -133,13 +124,10 @@ class SmoothTerm(Term):
         return spent
 
     def _unions(self, progress: Progress, level: int | None, order: int) -> Array:
-        """Sets that join covariates which already interact, the most promising first."""
-        spent = {own: edf for own, edf in self._spent(progress, level).items() if edf > 0.7}
-        active = (
-            {j for own in spent for j in own}
-            if len(self.covariates) > order
-            else range(len(self.covariates))
-        )
+        """List the sets that join covariates which already interact, the likeliest first."""
+        spent = {own: edf for own, edf in self._spent(progress, level).items() if edf > INTERACTS}
+        count = len(self.covariates)
+        active = {j for own in spent for j in own} if count > order else range(count)
         sets = {
             union
             for own in spent

@@ -1,9 +1,7 @@
 """A formula's term: plain data, and the questions that every kind of term answers."""
 
-from __future__ import annotations
-
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -50,44 +48,24 @@ class Progress:
 class Term:
     """One term. Its data is an array with a column for each of `covariates`, then one for `by`.
 
-    Widths hold one value per covariate, or are None where they are to be selected. A factor is a
-    column of codes: `levels` names those of `by`, and `factors` those of each covariate.
+    A factor is a column of codes: `levels` names those of `by`, and `factors` those of each
+    covariate.
     """
 
     label: str
     kind: str
     covariates: tuple[str, ...]
-    h: tuple[float, ...] | None = None
-    window: tuple[float, ...] | None = None
-    local_h: tuple[float, ...] | None = None
-    penalty: float | None = None
-    kernel: str | None = None
-    degree: int = 1
-    bounds: tuple[float, float] | None = None
-    period: tuple[float, ...] | None = None
-    max_df: float | None = None
     by: str | None = None
     levels: tuple[str, ...] | None = None
     factors: tuple[tuple[str, ...] | None, ...] = ()
 
     linear: ClassVar[bool] = False
-    smooth: ClassVar[bool] = False
     random: ClassVar[bool] = False
     coded: ClassVar[bool] = False  # whether its first column names one of many groups
     precedence: ClassVar[int] = 1  # where two terms overlap, the one with the higher gives way
 
     def __hash__(self) -> int:
         return hash(self.label)
-
-    @property
-    def multivariate(self) -> bool:
-        return self.smooth and self.kind != "s"
-
-    @property
-    def selects_smoothness(self) -> bool:
-        return (
-            self.smooth and self.degree > 0 and not (self.local_h if self.multivariate else self.h)
-        )
 
     @property
     def width(self) -> int:
@@ -100,10 +78,6 @@ class Term:
         inside = [j for j, levels in enumerate(self.factors) if levels]
         return inside + [len(self.covariates)] * bool(self.levels)
 
-    @property
-    def curve_count(self) -> int:
-        return 0
-
     def holds_constant(self, x: Array) -> bool:
         """Say whether the term can fit a constant at these rows of its data."""
         return False
@@ -112,23 +86,7 @@ class Term:
         return self.factors[covariate] if covariate < len(self.factors) else None
 
     def is_cyclic(self, covariate: int) -> bool:
-        return self.period is not None and self.period[covariate] < np.inf
-
-    def restricted(self, covariates: Sequence[int]) -> Self:
-        """With some of its covariates, and with all widths left to be selected."""
-
-        def some(values: tuple[Any, ...] | None) -> Any:
-            return values and tuple(values[j] for j in covariates)
-
-        own = {
-            "covariates": some(self.covariates),
-            "factors": some(self.factors),
-            "period": some(self.period),
-        }
-        unset: dict[str, Any] = dict.fromkeys(
-            ("h", "window", "local_h", "penalty", "kernel", "bounds")
-        )
-        return replace(self, kind="lla" if self.multivariate else "s", degree=1, **own, **unset)
+        return False
 
     def parts(self, training: Training) -> list[Part]:
         """Return the parts that the default fit starts from."""
@@ -147,6 +105,74 @@ class Term:
         return []
 
 
-def constant_term(terms: Sequence[Term], points: Points) -> Term | None:
-    """Find the intercept, or a factor that has a column for every level."""
-    return next((t for t in terms if t.linear and t.holds_constant(points.terms[t.label])), None)
+@dataclass(frozen=True, eq=False)
+class Smooth(Term):
+    """A smooth term's options. Widths have a value for each covariate, or are None if selected."""
+
+    h: tuple[float, ...] | None = None
+    window: tuple[float, ...] | None = None
+    local_h: tuple[float, ...] | None = None
+    penalty: float | None = None
+    kernel: str | None = None
+    degree: int = 1
+    bounds: tuple[float, float] | None = None
+    period: tuple[float, ...] | None = None
+    max_df: float | None = None
+
+    @property
+    def multivariate(self) -> bool:
+        return self.kind != "s"
+
+    @property
+    def selects_smoothness(self) -> bool:
+        return self.degree > 0 and not (self.local_h if self.multivariate else self.h)
+
+    @property
+    def beyond_the_papers(self) -> bool:
+        """Whether it has an option or a covariate that only the default fit knows."""
+        surface_by = self.by and self.multivariate
+        return bool(self.period or self.max_df or any(self.factors) or surface_by)
+
+    def is_cyclic(self, covariate: int) -> bool:
+        return self.period is not None and self.period[covariate] < np.inf
+
+    def restricted(self, without: Collection[str] = ()) -> Self:
+        """Return the term without some covariates, and with all widths left to be selected."""
+        covariates = [j for j, name in enumerate(self.covariates) if name not in without]
+        whole = self.covariates, self.factors, self.period
+        names, factors, period = (own and tuple(own[j] for j in covariates) for own in whole)
+        own: Any = names, self.by, self.levels, factors
+        kept: Any = {"period": period, "max_df": self.max_df}
+        return type(self)(self.label, "lla" if self.multivariate else "s", *own, **kept)
+
+
+class Terms(tuple[Term, ...]):
+    """A formula's terms, from which those of one kind can be picked."""
+
+    @property
+    def linear(self) -> list[Term]:
+        return [term for term in self if term.linear]
+
+    @property
+    def smooth(self) -> list[Smooth]:
+        return [term for term in self if isinstance(term, Smooth)]
+
+    @property
+    def multivariate(self) -> list[Smooth]:
+        return [term for term in self.smooth if term.multivariate]
+
+    @property
+    def random(self) -> list[Term]:
+        return [term for term in self if term.random]
+
+    @property
+    def fixed(self) -> list[Term]:
+        return [term for term in self if not term.random]
+
+    @property
+    def has_intercept(self) -> bool:
+        return any(term.label == INTERCEPT for term in self)
+
+    def constant(self, points: Points) -> Term | None:
+        """Find the intercept, or a factor that has a column for every level."""
+        return next((t for t in self.linear if t.holds_constant(points.terms[t.label])), None)

@@ -1,7 +1,5 @@
 """Windows: places where the residuals stand out. Together they are the paper's η(x)."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Sequence
 from functools import reduce
@@ -21,14 +19,15 @@ from addsmooth.projection.moments import Moments
 from addsmooth.projection.points import Array, Matrix, Sample
 from addsmooth.terms.curves import even_axis
 from addsmooth.terms.parts import Part, Proposal
-from addsmooth.terms.priors.prior import FixedByGroup
+from addsmooth.terms.priors.prior import Fixed
 from addsmooth.terms.priors.spectrum import window_prior
 from addsmooth.terms.scans import Grid
-from addsmooth.terms.term import Progress, Term
+from addsmooth.terms.term import Progress, Smooth
 
 WIDTHS = (0.7, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08, 0.05, 0.03, 0.02, 0.012)  # half-widths
 FEWEST_BINS = 2.4  # in a half-width: a grid cannot see narrower windows
 FEWEST_ROWS = (15, 1.5)  # expected in a window: on a curve, and on several covariates
+FILLED = 0.7  # the share of its half-width that a taper's weight would fill
 SCORE = (5.0, 4.0)  # the squared score that each must pass, plus twice the log of the places tried,
 SURCHARGE = 6.0  # and this more where products could do its job
 WORTH_A_TRIAL = 0.4  # the share of that which a rough look must find
@@ -60,27 +59,19 @@ def window_proposals(
     factors = [grid.factors[j] for j in grid.sets[which]]
     graded = sum(not isinstance(factor, Contrasts) for factor in factors)
     fewest = FEWEST_ROWS[len(factors) > 1]
-    widths = [
-        w
-        for w in WIDTHS
-        if progress.rows * (0.7 * w) ** graded >= fewest and w * grid.bins >= FEWEST_BINS
-    ]
+    widths = [w for w in WIDTHS if w * grid.bins >= FEWEST_BINS]
+    widths = [w for w in widths if progress.rows * (FILLED * w) ** graded >= fewest]
     if not graded or not widths:
         return []
     # Along one covariate, all widths are scanned at once.
     scales = [tuple(widths)] if len(factors) == 1 else [(width,) for width in widths]
     tapers = [[_tapers_of(factor, grid.bins, scale) for factor in factors] for scale in scales]
     covariates = tuple(factor.covariate for factor in factors)
-    own = [
-        p
-        for p in progress.parts
-        if (p.level, p.covariates) == (grid.level, covariates) and p.role != "window"
-    ]
-    edf = sum(progress.edf[part.name] for part in own)
+    alike = [p for p in progress.parts if (p.level, p.covariates) == (grid.level, covariates)]
+    edf = sum(progress.edf[part.name] for part in alike if part.role != "window")
     looks = sum(math.prod(len(along.centres) / 2 for along in each) for each in tapers)
-    needed = SCORE[len(factors) > 1] + 2 * math.log(
-        looks * max(progress.training.curves, len(grid.sets))
-    )
+    looks *= max(progress.training.curves, len(grid.sets))
+    needed = SCORE[len(factors) > 1] + 2 * math.log(looks)
     needed += SURCHARGE * (surcharged and (len(factors) == 1 or edf < 1.5))
     price, proposals = needed - 1 - math.log(needed), []  # that squared score, as a gain
     for each in tapers:
@@ -89,12 +80,8 @@ def window_proposals(
         # The fit already follows most of a window that is wide for its resolution.
         width = each[0].widths if len(each) == 1 else each[0].widths[0]
         absorbed = np.square(1 + 2 / graded * np.square(width * (1 + edf) ** (1 / graded)))
-        scores = (
-            totals**2
-            * absorbed
-            / np.maximum(mass, progress.weight / progress.rows)
-            / progress.noise
-        )
+        variances = progress.noise * np.maximum(mass, progress.weight / progress.rows)
+        scores = totals**2 * absorbed / variances
         scores *= absorbed < MOST_ABSORBED
         if scores.max() <= WORTH_A_TRIAL * needed:
             continue
@@ -121,7 +108,7 @@ def _apart(
     return ~reduce(np.logical_and.outer, inside).ravel()
 
 
-def lattice_part(term: Term, sample: Sample) -> list[Part]:
+def lattice_part(term: Smooth, sample: Sample) -> list[Part]:
     """A given `window`: a lattice of them, each with a line or a curve in every covariate."""
     x, local = sample.points.terms[term.label], term.local_h or (np.inf,) * len(term.covariates)
     widths = {j: width for j, width in enumerate(term.window or ()) if width < np.inf}
@@ -129,20 +116,15 @@ def lattice_part(term: Term, sample: Sample) -> list[Part]:
         return []
     lattice = Lattice({j: even_axis(x[:, j], width, 1, term) for j, width in widths.items()})
     straight = {j: Axis.ranked(x[:, j]) for j, h in enumerate(local) if h == np.inf}
-    curved = {
-        j: BlendedLines.on(*even_axis(x[:, j], h, 2, term))
-        for j, h in enumerate(local)
-        if h < np.inf
-    }
+    axes = {j: even_axis(x[:, j], h, 2, term) for j, h in enumerate(local) if h < np.inf}
+    curved = {j: BlendedLines.on(*axis) for j, axis in axes.items()}
     tiled = Tiled(term.label, lattice, straight, curved)
     limits.OVERLAP.check(tiled.overlap, term.label)
     limits.WINDOWS.check(tiled.count, term.label)
     limits.WINDOW_SYSTEMS.check(tiled.count * tiled.order**2, term.label)
     grams = Moments.of(Blocks((), tiled), Sample(sample.points, sample.weights)).own
     penalty = tiled.disagreement(grams) + LATTICE_PULL * tiled.ridge(SLOPE_SHARE)
-    return [
-        Part((term.label, "lattice"), tiled, "lattice", tuple(widths), prior=FixedByGroup(penalty))
-    ]
+    return [Part((term.label, "lattice"), tiled, "lattice", tuple(widths), prior=Fixed(penalty))]
 
 
 def _window_part(
@@ -161,9 +143,8 @@ def _tapers_of(factor: Directions, bins: int, widths: tuple[float, ...]) -> Tape
     if (key := (factor.geometry, bins, widths)) not in _tapers:
         centres = [factor.centres(width) for width in widths]
         middles = (np.arange(bins) + 0.5) / bins
-        offsets = [
-            factor.offsets(middles, c[:, None], w) for c, w in zip(centres, widths, strict=True)
-        ]
+        pairs = zip(centres, widths, strict=True)
+        offsets = [factor.offsets(middles, own[:, None], width) for own, width in pairs]
         weights, form = taper(np.vstack(offsets)), sparse.csr_array if len(widths) > 1 else np.array
         each = np.repeat(widths, [len(own) for own in centres])
         _tapers[key] = Tapers(np.concatenate(centres), each, form(weights), form(weights**2))

@@ -120,7 +120,7 @@ def test_a_stand_in_changes_only_the_cost():
     exact = asm.smooth("y ~ lla(x1, x2) + z", data).fit(budget=asm.Budget(stand_in_rows=10**6))
     difference = np.mean((quick.fittedvalues - exact.fittedvalues) ** 2)
     assert 0 < difference < 0.01 * np.mean((exact.fittedvalues - data.truth) ** 2)
-    assert quick.hat_matrix_trace == pytest.approx(exact.hat_matrix_trace, rel=0.03)
+    assert quick.hat_matrix_trace == pytest.approx(exact.hat_matrix_trace, rel=0.01)
     assert quick.hat_matrix_diag.sum() == pytest.approx(quick.hat_matrix_trace, rel=0.01)
 
 

@@ -94,18 +94,19 @@ def test_large_integer_ids_stay_apart(data):
 
 
 @pytest.mark.parametrize("family", [None, "binomial"])
-def test_copies_are_named_and_count_once(family):
+def test_copies_are_all_fitted_and_count_as_one_cluster(family):
     data = surface(150).assign(y=lambda d: 1.0 * (d.y > 1.2) if family else d.y)
-    merged = pd.concat([data, data[:60], data[:20]])
     once = asm.smooth("y ~ lla(x1, x2) + z", data, family=family).fit()
+    with pytest.warns(asm.CopiesWarning, match="300 of the 450 rows"):
+        thrice = asm.smooth("y ~ lla(x1, x2) + z", pd.concat([data] * 3), family=family).fit()
+    assert thrice.hat_matrix_trace == pytest.approx(once.hat_matrix_trace, rel=0.1)
+    assert_allclose(thrice.bse, once.bse, rtol=0.2)
+    assert_allclose(thrice.predict(data), once.fittedvalues, atol=0.03)
+    merged = pd.concat([data, data[:60], data[:20]])
     with pytest.warns(asm.CopiesWarning, match="80 of the 230 rows"):
         result = asm.smooth("y ~ lla(x1, x2) + z", merged, family=family).fit()
-    assert_allclose(result.bse, once.bse)
-    assert_allclose(result.fittedvalues, once.predict(merged))
-    assert result.test_additivity().pvalue == once.test_additivity().pvalue
-    assert result.nobs == 230 and result.hat_matrix_diag.sum() == pytest.approx(
-        once.hat_matrix_trace
-    )
+    assert result.nobs == 230 and result.hat_matrix_trace < 1.3 * once.hat_matrix_trace
+    assert result.fittedvalues.mean() == pytest.approx(merged.y.mean(), rel=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["rare", "steep", "counts", "rounded"])

@@ -12,7 +12,7 @@ from addsmooth.data.design import Design
 from addsmooth.data.response import Response
 from addsmooth.inference.effects.functionals import Effects
 from addsmooth.projection.points import Array, Points, grouping
-from addsmooth.terms import Term
+from addsmooth.terms.term import Term
 
 SETTINGS = 10  # up to so many settings are each averaged over as many rows as the budget allows
 
@@ -47,23 +47,20 @@ class Averages:
         return Estimates(self.effects.estimate(rows), rows)
 
     def at(self, settings: Mapping[str, pd.Series], which: str, terms: Sequence[Term]) -> Estimates:
-        """One for each position in the settings: of the mean, or of some terms' sum.
+        """Estimate the mean, or some terms' sum, for each position in the settings.
 
         On the mean's scale each row keeps its own group effects, which count as known. So errors
         are those for the population of groups, and not for the groups at hand.
         """
         design, fit, count = self.design, self.effects.fit, len(next(iter(settings.values())))
-        others, shares = self.effects.background(
-            SETTINGS * fit.problem.budget.average_rows // count
-        )
+        affordable = SETTINGS * fit.problem.budget.average_rows // count
+        others, shares = self.effects.background(affordable)
         if which != "mean" and all(set(design.sources(term)) <= set(settings) for term in terms):
             others, shares = others[:1], np.ones(1)
         group, rows = np.repeat(np.arange(count), len(others)), np.tile(others, count)
-        columns = {name: design.columns[name].iloc[rows] for name in design.predictors}
-        columns |= {name: values.iloc[group] for name, values in settings.items()}
-        points = design.encode(
-            {name: new.reset_index(drop=True) for name, new in columns.items()}, len(group)
-        )
+        columns = design.taken(rows)
+        columns |= {name: own.iloc[group].reset_index(drop=True) for name, own in settings.items()}
+        points = design.encode(columns, len(group))
         shares = np.tile(shares, count)
         if which != "mean":
             own = points.only(*(term.label for term in terms))
@@ -75,5 +72,4 @@ class Averages:
 
     def fixed(self, points: Points) -> Points:
         """Leave the random effects out."""
-        random = {term.label for term in self.design.terms if term.random}
-        return points.only(*(label for label in points.terms if label not in random))
+        return points.only(*(t.label for t in self.design.terms.fixed if t.label in points.terms))

@@ -1,14 +1,13 @@
 """Which effect a user's name means."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
 
 from addsmooth.data.design import Design
 from addsmooth.errors import SmoothError, unknown
-from addsmooth.terms import INTERCEPT, LinearTerm, Term
+from addsmooth.terms.linear import LinearTerm
+from addsmooth.terms.term import INTERCEPT, Term
 
 
 @dataclass(frozen=True)
@@ -29,23 +28,20 @@ class Effect:
 
 
 def smooth_effects(design: Design) -> list[Effect]:
-    smooth = [term for term in design.terms if term.smooth]
-    return [Effect(term, j) for term in smooth for j in range(len(term.covariates))]
+    return [Effect(term, j) for term in design.terms.smooth for j in range(len(term.covariates))]
 
 
 def linear_effects(design: Design) -> list[Effect]:
-    linear = [term for term in design.terms if term.linear and term.label != INTERCEPT]
+    linear = [term for term in design.terms.linear if term.label != INTERCEPT]
     return [Effect(term) for term in linear if design.is_main_effect(term)]
 
 
 def find_effects(design: Design, name: str | int) -> list[Effect]:
-    """By position, covariate, term label (with or without its options), or source column."""
+    """Find effects by position, covariate, term label or source column."""
     effects = smooth_effects(design) + linear_effects(design)
     if isinstance(name, int | np.integer):
         if not -len(effects) <= name < len(effects):
-            raise SmoothError(
-                f"There is no effect at position {name}: the model has {len(effects)}."
-            )
+            raise SmoothError(f"The model has {len(effects)} effects, and none at position {name}.")
         return [effects[name]]
 
     def bare(text: str) -> str:
@@ -59,21 +55,18 @@ def find_effects(design: Design, name: str | int) -> list[Effect]:
     ):
         if found := [e for e in effects if name in names_of(e) or bare(name) in names_of(e)]:
             return found
-    if any(t.random and name in (t.label, *design.sources(t)) for t in design.terms):
+    if design.is_grouping(name):
         raise SmoothError(f"{name} enters only as a random effect. See random_effects.")
-    raise unknown(
-        "covariate or term", name, [e.name for e in effects] + [e.term.label for e in effects]
-    )
+    known = [effect.name for effect in effects] + [effect.term.label for effect in effects]
+    raise unknown("covariate or term", name, known)
 
 
 def find_effect(design: Design, name: str | int) -> Effect:
     found = find_effects(design, name)
     plain = [effect for effect in found if not effect.term.by] or found
     if len(plain) > 1:
-        choices = [
-            e.name if e.name != plain[0].name or len({p.term for p in plain}) == 1 else e.term.label
-            for e in plain
-        ]
+        one_term = len({effect.term for effect in plain}) == 1
+        choices = [e.name if one_term or e.name != plain[0].name else e.term.label for e in plain]
         raise SmoothError(f"{name!r} has several effects. Name one of: {', '.join(choices)}.")
     return plain[0]
 
@@ -83,7 +76,7 @@ def column_effect(design: Design, name: str | int) -> Effect | None:
 
     A smooth with `by` is a set of curves, and not one effect of its covariate.
     """
-    terms = [term for term in design.terms_using(name) if not term.random]
+    terms = design.terms_using(name).fixed
     if not terms or any(term.by and name in term.covariates for term in terms):
         return None
     first, name = terms[0], str(name)
@@ -96,13 +89,22 @@ def column_effect(design: Design, name: str | int) -> Effect | None:
 
 def through_column(design: Design, name: str) -> Effect:
     """Random effects are no part of a column's effect."""
-    terms = tuple(term for term in design.terms_using(name) if not term.random)
+    terms = tuple(design.terms_using(name).fixed)
     return Effect(LinearTerm(name, "linear", (name,)), through=terms)
+
+
+def whole_column(design: Design, effect: Effect) -> Effect:
+    """Follow an effect's column through all the terms that use it."""
+    columns = [effect.name] if effect.through else design.columns_of(effect.name)
+    if len(columns) != 1:
+        listed = ", ".join(columns)
+        raise SmoothError(f"{effect.name} is made of several columns. Name one of: {listed}.")
+    return through_column(design, columns[0])
 
 
 def shown_effect(design: Design, effect: Effect) -> Effect:
     """A factor inside a smooth term is followed as a column."""
-    inner = effect.term.smooth and effect.term.levels_of(effect.covariate)
+    inner = effect.term.levels_of(effect.covariate)
     return through_column(design, design.columns_of(effect.name)[0]) if inner else effect
 
 

@@ -34,15 +34,9 @@ class MarginalEffects:
         found = dict(_Margins.of(analysis, at).effects())
         if not found:
             raise SmoothError("The model has no covariate.")
-        covariance = analysis.uncertainty.covariance(
-            np.hstack([own.rows for own in found.values()])
-        )
-        return cls(
-            list(found),
-            np.concatenate([own.values for own in found.values()]),
-            covariance,
-            analysis.curve_df,
-        )
+        values, rows = zip(*((own.values, own.rows) for own in found.values()), strict=True)
+        covariance = analysis.uncertainty.covariance(np.hstack(rows))
+        return cls(list(found), np.concatenate(values), covariance, analysis.curve_df)
 
     @property
     def margeff_se(self) -> Array:
@@ -57,9 +51,8 @@ class MarginalEffects:
         return two_sided(self.margeff, self.margeff_se, self.df)[1]
 
     def conf_int(self, alpha: float = 0.05) -> Array:
-        return self.margeff[:, None] + critical_value(alpha, self.df) * np.outer(
-            self.margeff_se, [-1, 1]
-        )
+        reach = critical_value(alpha, self.df) * self.margeff_se
+        return self.margeff[:, None] + np.outer(reach, [-1, 1])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         columns = ["dy/dx", "Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Conf. Int. Hi."]
@@ -88,33 +81,26 @@ class _Margins:
                 raise SmoothError("`at` has no complete row.")
             return cls(analysis, at, np.full(len(at.points), 1 / len(at.points)))
         check_choice("value of at", at, ("overall", "mean", "median"))
-        design, response = analysis.needing_rows("get_margeff").design, analysis.response
+        design, response = analysis.design, analysis.response
         chosen, shares = np.arange(design.rows), response.weights / response.weights.sum()
         if analysis.effects.cheap and not analysis.fit.problem.parametric:
             chosen, shares = analysis.effects.background(analysis.options.budget.average_rows)
         if at == "median":
             chosen, shares = chosen[:1], np.ones(1)
-        columns = {
-            name: design.columns[name].iloc[chosen].reset_index(drop=True)
-            for name in design.predictors
-        }
-        offset = (
-            response.offset[chosen] if at != "median" else np.median(response.offset, keepdims=True)
-        )
+        columns = design.taken(chosen)
+        offset = np.median(response.offset)[None] if at == "median" else response.offset[chosen]
         if at != "overall":
             held = design.held_at(at) | (_median_levels(analysis) if at == "median" else {})
             columns |= {name: _repeated(value, columns[name]) for name, value in held.items()}
         whole = at == "overall" and len(chosen) == design.rows
         points = design.points.take(chosen) if whole else design.encode(columns, len(chosen))
-        rows = NewRows(
-            pd.RangeIndex(len(chosen)), np.ones(len(chosen), bool), columns, points, offset
-        )
+        rows = NewRows(pd.Index(chosen), np.ones(len(chosen), bool), columns, points, offset)
         return cls(analysis, rows, shares, pooled=at == "mean")
 
     def effects(self) -> Iterator[tuple[str, Estimates]]:
         """Smooth arguments as written, and then the other columns. Groups have none."""
         design = self.analysis.design
-        fixed = [term for term in design.terms if not (term.random or term.coded)]
+        fixed = [term for term in design.terms if not term.coded]
         columns = [name for term in fixed for name in design.sources(term)]
         for name in dict.fromkeys([*slopes.smooth_arguments(design), *columns]):
             if name not in design.columns or design.is_numeric(name):
@@ -126,10 +112,9 @@ class _Margins:
                 base = self._mean(name, first)
                 plain = label in (name, f"C({name})") and design.is_discrete(name)
                 for level in others:
+                    named = f"{label if plain else name}[T.{level}]"
                     yield (
-                        f"{label if plain else name}[T.{level}]"
-                        if design.is_discrete(name)
-                        else name,
+                        named if design.is_discrete(name) else name,
                         self._mean(name, level) - base,
                     )
 
@@ -138,23 +123,17 @@ class _Margins:
         points = self.analysis.design.encode(columns, len(self.shares))
         predictor, family = self._predictor(points), self.analysis.fit.family
         value = self.shares @ family.mean(predictor)
-        return Estimates(
-            np.array([value]), self._gradient(family.mean_slopes(predictor)[0], points)
-        )
+        gradient = self._gradient(family.mean_slopes(predictor)[0], points)
+        return Estimates(np.array([value]), gradient)
 
     def _slope(self, name: str) -> Estimates:
         fit = self.analysis.fit
         parts = slopes.stencil(fit, self.analysis.design, self.rows, name)
         slope = slopes.slope(fit, parts, len(self.shares))
-        (first, second) = fit.family.mean_slopes(self._predictor(self.rows.points))
-        gradient = sum(
-            (self._gradient(first * factor, at) for factor, at in parts),
-            np.zeros((fit.smoother.size, 1)),
-        )
-        if second.any():
-            gradient += self._gradient(
-                second * (self.shares @ slope if self.pooled else slope), self.rows.points
-            )
+        first, second = fit.family.mean_slopes(self._predictor(self.rows.points))
+        bend = second * (self.shares @ slope if self.pooled else slope)
+        each = [(first * factor, at) for factor, at in parts] + [(bend, self.rows.points)]
+        gradient = np.sum([self._gradient(*part) for part in each], axis=0)
         return Estimates(np.array([self.shares @ (first * slope)]), gradient)
 
     def _predictor(self, points: Points) -> Array:
@@ -163,15 +142,13 @@ class _Margins:
 
     def _gradient(self, factors: Array, points: Points) -> Array:
         smoother, fixed = self.analysis.fit.smoother, self.analysis.averages.fixed(points)
-        return (
-            smoother.read_transposed((self.shares * factors)[:, None], fixed)
-            if fixed.terms
-            else np.zeros((smoother.size, 1))
-        )
+        if not (fixed.terms and factors.any()):
+            return np.zeros((smoother.size, 1))
+        return smoother.read_transposed((self.shares * factors)[:, None], fixed)
 
 
 def _median_levels(analysis: Analysis) -> dict[str, Any]:
-    """As the medians of dummies: the level that most rows have, or else the first."""
+    """Return each factor's level at the medians of its dummies."""
     design, found = analysis.design, {}
     for name in set(design.predictors) - set(design.held_at("median")):
         shares = design.columns[name].value_counts(normalize=True).sort_index()

@@ -1,8 +1,8 @@
 """Effects as tables, with their bands: along a covariate, between levels, and on either scale."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,18 +10,18 @@ import pandas as pd
 
 from addsmooth.data import table
 from addsmooth.data.design import Design
-from addsmooth.errors import ExtrapolationWarning, SmoothError, check_choice, unknown, warn
+from addsmooth.errors import ExtrapolationWarning, SmoothError, check_choice, warn
 from addsmooth.inference.effects.averages import Averages, Estimates
-from addsmooth.inference.effects.functionals import Effects
-from addsmooth.inference.effects.lookup import Effect, through_column
+from addsmooth.inference.effects.lookup import Effect, whole_column
+from addsmooth.inference.effects.values import Values
 from addsmooth.inference.support import MARGIN
 from addsmooth.inference.uncertainty import Uncertainty, critical_value, simultaneous_value
-from addsmooth.projection.bases.axis import RANK_SHARE
 from addsmooth.projection.bases.lines import Interpolation
-from addsmooth.projection.points import Array
+from addsmooth.terms.term import Smooth, Term
 
+Held = Mapping[str, pd.Series]  # other columns, each at one value
 SCALES = ("linear", "mean")
-SLICES = (0.1, 0.5, 0.9)  # the quantiles of a numeric `by` at which curves are given
+COLUMNS = ["effect", "se", "lower", "upper"]
 
 
 @dataclass(frozen=True)
@@ -51,318 +51,139 @@ class Query:
 
 @dataclass(frozen=True, eq=False)
 class PartialEffects:
-    design: Design
-    effects: Effects
     averages: Averages
     uncertainty: Uncertainty
     df: float
 
+    @property
+    def design(self) -> Design:
+        return self.averages.design
+
     def table(self, effect: Effect, query: Query, by: Any = None) -> pd.DataFrame:
-        """Curves for several levels, or values of `by`, are stacked, and a column names them."""
+        """Tabulate an effect. Curves for several levels, or values of `by`, are stacked."""
         if by is None and query.which == "mean" and effect.term.levels:
             by = self.design.columns_of(str(effect.term.by))[0]
+        if by is not None or query.which == "mean":
+            effect = whole_column(self.design, effect)
+        curves: list[tuple[int | None, Held]] = [(level, {}) for level in effect.levels]
         if by is not None:
-            return self._sliced(self._column_effect(effect), query, by)
-        effect, frames = self._column_effect(effect) if query.which == "mean" else effect, []
-        for level in effect.levels:
-            if effect.through:
-                x, found = self._column_estimates(effect, query)
-            elif effect.term.linear and self.design.is_discrete(effect.name):
-                x, found = self._level_estimates(effect, query)
-            else:
-                x, rows = (
-                    self._linear_rows(effect, query)
-                    if effect.term.linear
-                    else self._smooth_rows(effect, level, query)
-                )
-                found = self.averages.linear(rows)
-            named = (
-                {str(effect.term.by): effect.term.levels[level]}
-                if level is not None and effect.term.levels
-                else {}
-            )
-            frames.append(self._band(effect.name, x, found, query, named))
+            column, given = next(iter(by.items())) if isinstance(by, dict) else (by, None)
+            curves = [(None, held) for held in self.slices(column, given, effect.name)]
+        frames = []
+        for level, held in curves:
+            x = self._where(effect, query.at, level, [held])
+            named = {name: value.iloc[0] for name, value in held.items()}
+            if level is not None and effect.term.levels:
+                named = {str(effect.term.by): effect.term.levels[level]}
+            found = self._estimates(effect, x, query, level, held)
+            frames.append(self._band(found, query, {**named, effect.name: x}))
         return pd.concat(frames, ignore_index=True)
 
     def difference(self, effect: Effect, by: str, levels: Any, query: Query) -> pd.DataFrame:
-        """The first of two values of `by` less the second, along a covariate."""
-        effect, (by, values) = self._column_effect(effect), self.slices(by, levels, effect.name)
-        if len(values) != 2:
+        """Tabulate the first of two values of `by` less the second, along a covariate."""
+        effect = whole_column(self.design, effect)
+        if len(both := self.slices(by, levels, effect.name)) != 2:
             raise SmoothError(f"Name the two values of {by} to compare, as in levels=(a, b).")
-        shared = (
-            self._grid(effect.name, *({by: values[k : k + 1]} for k in range(2)))
-            if query.at is None
-            else None
-        )
-        x, first = self._at(effect, query.at, query.which, {by: values[:1]}, shared)
-        second = self._at(effect, query.at, query.which, {by: values[1:]}, shared, quiet=True)[1]
-        return self._band(
-            effect.name,
-            x,
-            first - second,
-            Query(simultaneous=query.simultaneous, alpha=query.alpha),
-        )
+        x = self._where(effect, query.at, None, both)
+        first, second = (self._at(effect, x, query.which, None, held) for held in both)
+        return self._band(first - second, replace(query, which="linear"), {effect.name: x})
 
-    # One term
-
-    def _smooth_rows(self, effect: Effect, level: int | None, query: Query) -> tuple[Any, Array]:
-        term, j, effects = effect.term, effect.covariate, self.effects
-        x = effects.grid(term, j, level) if query.at is None else self._numbers(effect, query.at)
-        if query.reference is not None:
-            both = effects.partial_rows(
-                term, j, np.r_[x, self._numbers(effect, query.reference)[0]], level
-            )
-            rows = both[:, :-1] - both[:, -1:]
-        elif query.derivative:
-            rows = effects.partial_rows(term, j, x, level, slope=True)
-        else:
-            _, rows, centre = effects.centred_curve(term, j, level)
-            rows = rows if query.at is None else effects.partial_rows(term, j, x, level) - centre
-        return table.in_kind_of(self.design.values(effect.name), x), rows
-
-    def _linear_rows(self, effect: Effect, query: Query) -> tuple[Any, Array]:
-        term, x = effect.term, self.design.points.terms[effect.term.label]
-        grid = (
-            np.linspace(x.min(), x.max(), 100)
-            if query.at is None
-            else self._numbers(effect, query.at)
-        )
-        rows = self.effects.rows_at(term, grid[:, None])
-        if query.derivative:
-            ends = self.effects.rows_at(term, np.array([[x.min()], [x.max()]]))
-            rows = np.tile(np.diff(ends) / np.ptp(x), len(grid))
-        elif query.reference is None:
-            rows = rows - self.effects.mean_row(term)
-        else:
-            rows = rows - self.effects.rows_at(
-                term, self._numbers(effect, query.reference)[:, None]
-            )
-        return table.in_kind_of(self.design.values(effect.name), grid), rows
-
-    def _level_estimates(self, effect: Effect, query: Query) -> tuple[Any, Estimates]:
-        if query.derivative:
-            raise SmoothError(f"{effect.name} is a factor, and has no derivative.")
-        term, x = effect.term, self.design.points.terms[effect.term.label]
-        chosen = self._levels(effect.name, query.at)
-        base = self.effects.mean_row(term)
-        if query.reference is not None:
-            base = self.effects.rows_at(term, x[self._levels(effect.name, query.reference).index])
-        return chosen.tolist(), self.averages.linear(
-            self.effects.rows_at(term, x[chosen.index]) - base
-        )
-
-    # A column, through all its terms
-
-    def _column_effect(self, effect: Effect) -> Effect:
-        if effect.through:
-            return effect
-        columns = self.design.columns_of(effect.name)
-        if len(columns) != 1:
-            raise SmoothError(
-                f"{effect.name} is made of several columns. Name one of: {', '.join(columns)}."
-            )
-        return through_column(self.design, columns[0])
-
-    def _column_estimates(
-        self, effect: Effect, query: Query, held: dict[str, pd.Series] | None = None
-    ) -> tuple[Any, Estimates]:
-        """Estimate a column's effect, with other columns `held` at one value each."""
-        held, name = held or {}, effect.name
-        grid = self._grid(name, held) if query.at is None else None
-        if query.derivative:
-            if not self.design.is_numeric(name):
-                raise SmoothError(f"{name} is a factor, and has no derivative.")
-            seen = table.numbers(self.design.values(name), name)
-            x = table.numbers(grid, name) if grid is not None else self._numbers(effect, query.at)
-            # One-sided at the ends, beyond which a transform may not exist.
-            step = 1e-5 * np.ptp(seen)
-            below, above = x - step * (x != seen.min()), x + step * (x != seen.max())
-            both = self._at(
-                effect, None, query.which, held, self._in_kind(name, np.r_[above, below])
-            )[1]
-            return self._in_kind(name, x), (both[: len(x)] - both[len(x) :]).scaled(
-                1 / (above - below)
-            )
-        if query.reference is not None:  # in one average, so that both are over the same rows
-            values = grid if grid is not None else self._values(effect, query.at)
-            both = self._at(
-                effect,
-                None,
-                query.which,
-                held,
-                pd.concat([values, self._values(effect, query.reference)]),
-            )[1]
-            return values.tolist() if table.is_factor(values) else values.array, both[:-1] - both[
-                -1:
-            ]
-        x, found = self._at(effect, query.at, query.which, held, grid)
-        return x, found if query.which == "mean" else found - self._centre(effect, tuple(held))
-
-    def _sliced(self, effect: Effect, query: Query, by: Any) -> pd.DataFrame:
-        column, given = next(iter(by.items())) if isinstance(by, dict) else (by, None)
-        name, values = self.slices(column, given, effect.name)
-        frames = []
-        for k, value in enumerate(values):
-            x, found = self._column_estimates(effect, query, {name: values[k : k + 1]})
-            frames.append(self._band(effect.name, x, found, query, {name: value}))
-        return pd.concat(frames, ignore_index=True)
-
-    def slices(self, by: str, values: Any, along: str) -> tuple[str, pd.Series]:
+    def slices(self, by: str, values: Any, along: str) -> list[Held]:
         if by not in self.design.predictors:
             by = next(iter(self.design.columns_of(by)), by)
         check_choice("column", by, [name for name in self.design.predictors if name != along])
-        seen = self.design.columns[by]
-        if values is not None or not self.design.is_numeric(by) or seen.nunique() <= len(SLICES):
-            return by, self._values(through_column(self.design, by), values)
-        return by, self._in_kind(
-            by, np.unique(np.quantile(table.numbers(seen, by), SLICES, method="nearest"))
-        )
+        chosen = Values(self.design, by).slices(values)
+        return [{by: chosen.iloc[k : k + 1]} for k in range(len(chosen))]
 
-    def _at(
-        self,
-        effect: Effect,
-        at: Any,
-        which: str,
-        held: dict[str, pd.Series],
-        values: pd.Series | None,
-        quiet: bool = False,
-    ) -> tuple[Any, Estimates]:
-        values = self._values(effect, at, quiet) if values is None else values
-        settings = {name: own.repeat(len(values)) for name, own in held.items()} | {
-            effect.name: values
-        }
-        found = self.averages.at(settings, which, self._terms(effect, *held))
-        return values.tolist() if table.is_factor(values) else values.array, found
-
-    def _terms(self, effect: Effect, *held: str) -> list[Any]:
-        used = {
-            *effect.through,
-            *(t for name in held for t in through_column(self.design, name).through),
-        }
-        return [term for term in self.design.terms if term in used]
-
-    def _centre(self, effect: Effect, held: tuple[str, ...]) -> Estimates:
-        """The effect's mean over the data. Curves at held values share that of their terms."""
-
-        def make() -> Estimates:
-            if held:
-                return self.averages.linear(
-                    np.sum([self.effects.mean_row(t) for t in self._terms(effect, *held)], axis=0)
-                )
-            seen, grid = self.design.values(effect.name), self._grid(effect.name)
-            weights = self.effects.fit.problem.unweighted.sample.weights
-            if self.design.is_discrete(effect.name):
-                shares = np.bincount(pd.factorize(seen, sort=True)[0], weights) / len(seen)
-            else:
-                shares = Interpolation(table.numbers(grid, "")).average(
-                    table.numbers(seen, ""), weights
-                )
-            return self._at(effect, None, "linear", {}, grid)[1].averaged(shares)
-
-        return self.effects.fit.problem.remember(("centre", effect.name, held), make)
-
-    def _grid(self, name: str, *held: dict[str, pd.Series]) -> pd.Series:
-        """A column's levels, or values that lie closer together where the data are dense.
-
-        They span the rows that have the `held` levels; of several sets, the range that all share.
-        """
-        if self.design.is_discrete(name):
-            return self._levels(name, None)
-        x = table.numbers(self.design.values(name), name)
-        low, high = x.min(), x.max()
-        for other, value in (entry for each in held for entry in each.items()):
-            if self.design.is_discrete(other):
-                own = x[self.design.columns[other] == value.iloc[0]]
-                low, high = max(low, own.min()), min(high, own.max())
-        x = x[(x >= low) & (x <= high)] if high > low else x
-        edf = max(self.effects.resolution(term) for term in self.design.terms_using(name))
-        levels = np.linspace(0, 1, max(100, edf))
-        grid = RANK_SHARE * np.quantile(x, levels) + (1 - RANK_SHARE) * (
-            x.min() + levels * np.ptp(x)
-        )
-        return self._in_kind(name, np.unique(grid.clip(x.min(), x.max()))).drop_duplicates()
-
-    # Values as the user gives them
-
-    def _values(self, effect: Effect, given: Any, quiet: bool = False) -> pd.Series:
-        name = effect.name
-        if self.design.is_discrete(name) or given is None:
-            return self._levels(name, given)
-        return self._in_kind(name, self._numbers(effect, given, quiet))
-
-    def _levels(self, name: str, given: Any) -> pd.Series:
-        """Each under the position of the first row that has it."""
-        seen = (
-            self.design.columns[name] if name in self.design.columns else self.design.values(name)
-        )
-        first = seen.drop_duplicates().sort_values()
-        levels = first.tolist()
-        chosen = (
-            levels
-            if given is None
-            else list(given)
-            if pd.api.types.is_list_like(given)
-            else [given]
-        )
-        positions = pd.Index(levels, dtype=object).get_indexer(pd.Index(chosen, dtype=object))
-        if (positions < 0).any():
-            raise unknown(f"level of {name}", chosen[positions.argmin()], levels)
-        return first.iloc[positions]
-
-    def _in_kind(self, name: str, x: Array) -> pd.Series:
-        return pd.Series(table.in_kind_of(self.design.values(name), x))
-
-    def _numbers(self, effect: Effect, values: Any, quiet: bool = False) -> Array:
-        """Turn the user's values, which may be dates, into numbers."""
-        name = effect.name
-        given = table.plain(
-            pd.Series(values if pd.api.types.is_list_like(values) else [values]), name
-        )
-        seen = self.design.values(name)
-        x = table.numbers(table.conform(given, seen, name), name)
-        if not (len(x) and np.isfinite(x).all()):
-            raise SmoothError(f"The values given for {name} must be finite, and at least one.")
-        known = table.numbers(seen, name)
-        low, high = known.min(), known.max()
-        cyclic = all(
-            t.is_cyclic(t.covariates.index(name)) if name in t.covariates else False
-            for t in effect.through or (effect.term,)
-        )
-        if not (quiet or cyclic) and np.any(
-            np.abs(x - (low + high) / 2) > (0.5 + MARGIN) * (high - low)
-        ):
-            warn(f"Some values given for {name} lie outside the data.", ExtrapolationWarning)
+    def _where(self, effect: Effect, at: Any, level: int | None, each: Sequence[Held]) -> pd.Series:
+        """Return a default grid, or else the given values, with a warning if they lie outside."""
+        values, effects, name = Values(self.design, effect.name), self.averages.effects, effect.name
+        terms, held = effect.through or (effect.term,), [item for h in each for item in h.items()]
+        if at is None and isinstance(effect.term, Smooth):
+            return values.in_kind(effects.grid(effect.term, effect.covariate, level))
+        if at is None:
+            return values.grid(max(100, *map(effects.resolution, terms)), held)
+        x = values.given(at)
+        cyclic = all(name in t.covariates and t.is_cyclic(t.covariates.index(name)) for t in terms)
+        if not (cyclic or self.design.is_discrete(name)):
+            (low, high), own = values.range_within(held), table.numbers(x, name)
+            reach = MARGIN * np.ptp(values.range_within([]))
+            if own.min() < low - reach or own.max() > high + reach:
+                warn(f"Some values given for {name} lie outside the data.", ExtrapolationWarning)
         return x
 
-    def _band(
-        self, name: str, x: Any, found: Estimates, query: Query, named: dict[str, Any] | None = None
-    ) -> pd.DataFrame:
-        """A mean's interval is made on the link's scale, so that it stays in range."""
-        se, critical = self.uncertainty.errors(found.rows), critical_value(query.alpha, self.df)
+    def _estimates(
+        self, effect: Effect, x: pd.Series, query: Query, level: int | None, held: Held
+    ) -> Estimates:
+        at = partial(self._at, effect, which=query.which, level=level, held=held)
+        values, name = Values(self.design, effect.name), effect.name
+        if query.reference is not None:  # in one average, so that both are over the same rows
+            both = at(pd.concat([x, self._where(effect, query.reference, level, [held])]))
+            return both[:-1] - both[-1:]
+        if not query.derivative:
+            return at(x) if query.which == "mean" else at(x) - self._centre(effect, level, held)
+        if isinstance(effect.term, Smooth):
+            return at(x, slope=True)
+        if self.design.is_discrete(name) and not (effect.through and self.design.is_numeric(name)):
+            raise SmoothError(f"{name} is a factor, and has no derivative.")
+        # The difference is one-sided at the ends, beyond which a transform may not exist.
+        own, (low, high) = table.numbers(x, name), values.range_within([])
+        step = 1e-5 * (high - low)
+        below, above = own - step * (own != low), own + step * (own != high)
+        both = at(values.in_kind(np.r_[above, below]))
+        return (both[: len(x)] - both[len(x) :]).scaled(1 / (above - below))
+
+    def _at(
+        self, effect: Effect, x: pd.Series, which: str, level: Any, held: Held, slope: bool = False
+    ) -> Estimates:
+        """Estimate the effect at some values, before it is centred."""
+        term, effects, name = effect.term, self.averages.effects, effect.name
+        if effect.through:
+            settings = {column: own.repeat(len(x)) for column, own in held.items()} | {name: x}
+            return self.averages.at(settings, which, self._terms(effect, held))
+        if isinstance(term, Smooth):
+            where = effect.covariate, table.numbers(x, name), level, slope
+            return self.averages.linear(effects.partial_rows(term, *where))
+        data = self.design.points.terms[term.label]
+        data = data[x.index] if self.design.is_discrete(name) else table.numbers(x, name)[:, None]
+        return self.averages.linear(effects.rows_at(term, data))
+
+    def _terms(self, effect: Effect, held: Held) -> list[Term]:
+        used = {term for name in (effect.name, *held) for term in self.design.terms_using(name)}
+        return [term for term in self.design.terms.fixed if term in used]
+
+    def _centre(self, effect: Effect, level: int | None, held: Held) -> Estimates:
+        """Estimate the effect's mean over the data. Curves at held values share their terms'."""
+        effects, term = self.averages.effects, effect.term
+        if isinstance(term, Smooth):
+            return self.averages.linear(effects.centre(term, effect.covariate, level))
+        if held or not effect.through:
+            terms = self._terms(effect, held) if held else [term]
+            return self.averages.linear(np.sum([effects.mean_row(t) for t in terms], axis=0))
+        seen, grid = Values(self.design, effect.name).seen, self._where(effect, None, None, [])
+        weights = effects.fit.problem.unweighted.sample.weights
+        if self.design.is_discrete(effect.name):
+            shares = np.bincount(pd.factorize(seen, sort=True)[0], weights) / len(seen)
+        else:
+            along = Interpolation(table.numbers(grid, ""))
+            shares = along.average(table.numbers(seen, ""), weights)
+        return self._at(effect, grid, "linear", None, {}).averaged(shares)
+
+    def _band(self, found: Estimates, query: Query, first: Mapping[str, Any]) -> pd.DataFrame:
+        """Add the band, and the `first` columns. A mean's is made on the link's scale."""
+        uncertainty, family = self.uncertainty, self.uncertainty.fit.family
+        se, critical = uncertainty.errors(found.rows), critical_value(query.alpha, self.df)
         if query.simultaneous:
-            whole = self.uncertainty.covariance(found.rows[:, :: -(-len(se) // 500)])
-            critical = simultaneous_value(whole, query.alpha, self.df) + self.uncertainty.band_bias(
-                found.rows, se
-            )
+            whole = uncertainty.covariance(found.rows[:, :: -(-len(se) // 500)])
+            critical = simultaneous_value(whole, query.alpha, self.df)
+            critical += uncertainty.band_bias(found.rows, se)
         ends = found.values[:, None] + np.outer(critical * se, [-1, 1])
-        family = self.effects.fit.family
         if query.of_levels and family.link is not None:
             predictor = family.predictor(family.inside(found.values))
-            ends = family.interval(
-                predictor,
-                critical * se / np.maximum(np.abs(family.mean_slopes(predictor)[0]), 1e-300),
-            )
-        frame = pd.DataFrame(
-            {"effect": found.values, "se": se, "lower": ends[:, 0], "upper": ends[:, 1]}
-        )
-        for column, values in {
-            **(named or {}),
-            name: np.asarray(x) if isinstance(x, pd.arrays.NumpyExtensionArray) else x,
-        }.items():
-            frame.insert(
-                0,
-                column,
-                values.array if isinstance(values, pd.Series) else values,
-                allow_duplicates=True,
-            )
+            slopes = np.maximum(np.abs(family.mean_slopes(predictor)[0]), 1e-300)
+            ends = family.interval(predictor, critical * se / slopes)
+        frame = pd.DataFrame(np.column_stack([found.values, se, ends]), columns=COLUMNS)
+        for name, values in first.items():
+            values = values.tolist() if isinstance(values, pd.Series) else values
+            frame.insert(0, name, values, allow_duplicates=True)
         return frame

@@ -17,6 +17,7 @@ from addsmooth.inference.prediction import NewRows
 from addsmooth.projection import Points
 from addsmooth.projection.points import Array
 from addsmooth.search.ordering import canonical_order, evenly
+from addsmooth.terms.term import Smooth
 
 NEAR = 0.6  # of the distance at which a prediction warns
 
@@ -34,20 +35,15 @@ class Plane:
     def of(cls, analysis: Analysis, x: str, y: str) -> Plane:
         design, size = analysis.design, 70 if analysis.effects.cheap else 36
         first, second = effects = find_effect(design, x), find_effect(design, y)
-        if first.name == second.name or not all(
-            e.term.smooth and not e.term.levels_of(e.covariate) for e in effects
-        ):
+        graded = all(not (e.term.linear or e.term.levels_of(e.covariate)) for e in effects)
+        if first.name == second.name or not graded:
             raise SmoothError(
                 f"A map needs two different smooth covariates that are numbers, not {x!r} and "
-                f"{y!r}. "
-                "For a factor, use plot_partial(x, by=g)."
+                f"{y!r}. For a factor, use plot_partial(x, by=g)."
             )
         covariates = tuple((effect.term, effect.covariate) for effect in effects)
-        ends = [
-            (axis.low, axis.high)
-            for axis in (analysis.fit.problem.axis(*each) for each in covariates)
-        ]
-        mesh = tuple(np.meshgrid(*(np.linspace(low, high, size) for low, high in ends)))
+        axes = [analysis.fit.problem.axis(*each) for each in covariates]
+        mesh = tuple(np.meshgrid(*(np.linspace(axis.low, axis.high, size) for axis in axes)))
         remoteness = analysis.support.remoteness(covariates, [values.ravel() for values in mesh])
         return cls(analysis, effects, mesh, remoteness.reshape(size, size) / NEAR)
 
@@ -58,77 +54,52 @@ class Plane:
         offset_name = analysis.observations.request.named.get("offset")
         for name in at:
             check_choice("column in at", name, [*names, *filter(None, [offset_name])])
-        held = {
-            name: _typical(design.columns[name], design.is_discrete(name)) for name in names
-        } | dict(at)
+        held = {name: _typical(design.columns[name], design.is_discrete(name)) for name in names}
+        held |= at
         offset = held.get(offset_name, float(np.median(analysis.observations.offset)))  # type: ignore[arg-type]
-        random = any(term.random and design.sources(term)[0] in at for term in design.terms)
+        random = any(design.sources(term)[0] in at for term in design.terms.random)
         frame, plotted = pd.DataFrame([held]), self._columns()
         # Terms such as x:z depend on a plotted column too.
-        if all(name in design.columns for name in plotted):
-            rows = NewRows.of(
-                analysis.observations,
-                frame.loc[[0] * self.remoteness.size].assign(**plotted),
-                offset,
-                random,
-            )
-            points = rows.points
-        else:
-            rows = NewRows.of(analysis.observations, frame, offset, random)
-            points = self.fill(rows.points)
+        if by_columns := all(name in design.columns for name in plotted):
+            frame = frame.loc[[0] * self.remoteness.size].assign(**plotted)
+        rows = NewRows.of(analysis.observations, frame, offset, random)
+        points = rows.points if by_columns else self.fill(rows.points)
         fit = analysis.fit
         predictor = fit.read(points) + fit.shift + rows.offset
-        se = np.sqrt(analysis.uncertainty.variances(points)) * np.abs(
-            fit.family.mean_slopes(predictor)[0]
-        )
+        slopes = np.abs(fit.family.mean_slopes(predictor)[0])
+        se = slopes * np.sqrt(analysis.uncertainty.variances(points))
         found = self.frame({"mean": fit.family.mean(predictor), "se": se})
         shown = {column for effect in self.effects for column in design.columns_of(effect.name)}
-        others = [
-            name
-            for name in names
-            if name not in shown and (name in rows.columns or name not in design.predictors)
-        ]
+        used = [name for name in names if name in rows.columns or name not in design.predictors]
+        others = [name for name in used if name not in shown]
         return found, {name: held[name] for name in others} | ({"offset": offset} if offset else {})
 
     def additivity(self) -> pd.DataFrame:
         """`local_additivity`, averaged over the term's other covariates."""
         (first, second), problem = self.effects, self.analysis.fit.problem
-        term = next(
-            (
-                t
-                for t in problem.terms
-                if t.multivariate and {first.name, second.name} <= set(t.covariates)
-            ),
-            None,
-        )
+        pair = {first.name, second.name}
+        term = next((t for t in problem.terms.multivariate if pair <= set(t.covariates)), None)
         if term is None:
             raise SmoothError(
                 f"The model is additive in {first.name} and {second.name} as written. "
                 f"Fit lla({first.name}, {second.name}) to map them."
             )
         own = problem.sample.points.only(term.label)
-        others = [
-            j
-            for j in range(term.width)
-            if term.covariates[j : j + 1] not in ((first.name,), (second.name,))
-        ]
+        others = [j for j in range(term.width) if not pair & set(term.covariates[j : j + 1])]
         count = 1 if not others else 12 if self.analysis.effects.cheap else 6
-        rows = evenly(
-            canonical_order(own, own.terms[term.label][:, (others or [0])[0]], [term]), count
-        )
+        order = canonical_order(own, own.terms[term.label][:, (others or [0])[0]], [term])
+        rows = evenly(order, count)
         grid = np.vstack([self.fill(own.take(np.array([row]))).terms[term.label] for row in rows])
         maps = self.analysis.additivity(term, grid)
-        return self.frame(
-            {name: values.reshape(len(rows), -1).mean(axis=0) for name, values in maps.items()}
-        )
+        return self.frame({k: own.reshape(len(rows), -1).mean(axis=0) for k, own in maps.items()})
 
     def fill(self, row: Points) -> Points:
-        """One row of data, repeated with the two covariates set to the grid."""
+        """Repeat one row of data, with the two covariates set to the grid."""
         terms = {}
         for term in (term for term in self.analysis.design.terms if term.label in row.terms):
             terms[term.label] = x = np.repeat(row.terms[term.label], self.remoteness.size, axis=0)
             for effect, values in zip(self.effects, self.mesh, strict=True):
-                if term.smooth and effect.name in term.covariates:
+                if isinstance(term, Smooth) and effect.name in term.covariates:
                     x[:, term.covariates.index(effect.name)] = values.ravel()
         return Points(terms)
 
@@ -138,15 +109,10 @@ class Plane:
 
     def _columns(self) -> dict[str, Any]:
         pairs = zip(self.effects, self.mesh, strict=True)
-        return {
-            e.name: table.in_kind_of(self.analysis.design.values(e.name), v.ravel())
-            for e, v in pairs
-        }
+        design = self.analysis.design
+        return {e.name: table.in_kind_of(design.values(e.name), v.ravel()) for e, v in pairs}
 
 
 def _typical(values: pd.Series, discrete: bool) -> Any:
-    return (
-        values.mode()[0]
-        if discrete or table.is_factor(values) or values.dtype == bool
-        else values.median()
-    )
+    levels = discrete or table.is_factor(values) or values.dtype == bool
+    return values.mode()[0] if levels else values.median()

@@ -1,6 +1,6 @@
 """What a fit found: interactions, how far terms mimic one another, and group effects."""
 
-from __future__ import annotations
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -9,32 +9,34 @@ from addsmooth.errors import SmoothError
 from addsmooth.inference.analysis import Analysis
 from addsmooth.projection.points import Array, row_products
 from addsmooth.published.problem import Problem
-from addsmooth.terms import INTERCEPT, Term
 from addsmooth.terms.parts import Finding
+from addsmooth.terms.term import INTERCEPT, Smooth, Term
 
 EVIDENT = 3.0  # what a set's columns must gain in -2 log-likelihood to be listed
 DEGREE = 8  # of the polynomials that stand for a curve
 
 
 def interactions(analysis: Analysis) -> pd.DataFrame:
-    """A set's share is that of its part of the fit, less what curves could have made of it."""
-    fit, selection, found = analysis.fit, analysis.fit.selection, {}
-    joint = [
-        term for term in analysis.design.terms if term.multivariate and len(term.covariates) > 1
-    ]
-    if joint and not (selection and selection.findings and fit.posterior):
+    """Tabulate the sets of covariates that interact, the largest share first."""
+    rows = [(":".join(names), *row) for names, *row in interacting_sets(analysis)]
+    frame = pd.DataFrame(rows, columns=["covariates", "term", "edf", "share"])
+    return frame.astype({"edf": float, "share": float}).set_index("covariates")
+
+
+def interacting_sets(analysis: Analysis) -> list[tuple[tuple[str, ...], str, float, float]]:
+    """List each set with its term, edf and share: of the fit, less what curves could make of it."""
+    fit, found = analysis.fit, []
+    joint = [term for term in analysis.design.terms.multivariate if term.covariates[1:]]
+    if joint and not (fit.findings and fit.posterior):
         raise SmoothError(
             "interactions() needs a default fit of this release. Use test_additivity(x, y) for "
             "this one."
         )
     problem = fit.problem.unweighted.thinned(analysis.options.budget.share_rows)
+    whole = max(float(np.var(fit.read(problem.sample.points))), 1e-300)
     for term in joint:
-        assert selection is not None
-        own = [
-            f
-            for f in selection.findings
-            if f.term == term.label and len(f.covariates) + (f.role == "lattice") > 1
-        ]
+        own = [f for f in fit.findings if f.term == term.label]
+        own = [f for f in own if f.covariates[1:] or f.role == "lattice"]
         for covariates in dict.fromkeys(f.covariates for f in own):
             parts = [f for f in own if f.covariates == covariates]
             if parts[0].role == "lattice":
@@ -46,23 +48,9 @@ def interactions(analysis: Analysis) -> pd.DataFrame:
             coefficients[columns] = fit.coefficients[columns]
             values = fit.smoother.read(coefficients, problem.sample.points.only(term.label))
             rest = _residuals(_with_constant(_curves(problem, term, covariates)), values)
-            share = float(
-                np.var(rest) / max(float(np.var(fit.read(problem.sample.points))), 1e-300)
-            )
-            names = tuple(term.covariates[j] for j in covariates)
-            found[term.label, names] = (
-                ":".join(names),
-                term.label,
-                sum(f.edf for f in parts),
-                min(share, 1.0),
-            )
-    frame = pd.DataFrame(list(found.values()), columns=["covariates", "term", "edf", "share"])
-    analysis.memo["sets"] = {row[0]: key for key, row in found.items()}
-    return (
-        frame.astype({"edf": float, "share": float})
-        .set_index("covariates")
-        .sort_values("share", ascending=False)
-    )
+            names, edf = tuple(term.covariates[j] for j in covariates), sum(f.edf for f in parts)
+            found.append((names, term.label, edf, min(float(np.var(rest)) / whole, 1.0)))
+    return sorted(found, key=lambda row: -row[-1])
 
 
 def concurvity(analysis: Analysis) -> pd.DataFrame:
@@ -72,24 +60,16 @@ def concurvity(analysis: Analysis) -> pd.DataFrame:
     """
     fit = analysis.fit
     problem = analysis.fit.problem.unweighted.thinned(analysis.options.budget.share_rows)
-    terms = [term for term in problem.terms if term.label != INTERCEPT and not term.random]
+    terms = [term for term in problem.terms.fixed if term.label != INTERCEPT]
     points, found = problem.sample.points, {}
     spaces = {term: _space(problem, term) for term in terms if not term.coded}
     for term in spaces:
         groups = [points.terms[t.label][:, 0].astype(int) + 1 for t in terms if t.coded]
-        others = _with_constant(
-            np.hstack(
-                [np.zeros((len(points), 0)), *(x for t, x in spaces.items() if t is not term)]
-            )
-        )
-        own = np.column_stack(
-            [
-                fit.read(points.only(term.label)),
-                _orthonormal(spaces[term] - spaces[term].mean(axis=0)),
-            ]
-        )
+        others = [np.ones(len(points)), *(x for t, x in spaces.items() if t is not term)]
+        space = _orthonormal(spaces[term] - spaces[term].mean(axis=0))
+        own = np.column_stack([fit.read(points.only(term.label)), space])
         own[:, 0] -= own[:, 0].mean()
-        rest = _residuals(_within(others, groups), _within(own, groups))
+        rest = _residuals(_within(np.column_stack(others), groups), _within(own, groups))
         observed = 1 - rest[:, 0] @ rest[:, 0] / max(own[:, 0] @ own[:, 0], 1e-300)
         worst = 1 - np.linalg.eigvalsh(rest[:, 1:].T @ rest[:, 1:]).min(initial=1)
         found[term.label] = np.clip([max(worst, observed), observed], 0, 1)
@@ -100,9 +80,8 @@ def variance_components(analysis: Analysis) -> pd.DataFrame:
     rows = {}
     for term, basis, finding in analysis.random_parts:
         for name, row in term.components(basis, finding, analysis.variance).items():
-            rows[term.label if name == "Intercept" else f"{term.label}: {name}"] = row | {
-                "groups": basis.count
-            }
+            label = term.label if name == "Intercept" else f"{term.label}: {name}"
+            rows[label] = row | {"groups": basis.count}
     family = analysis.fit.family
     if family.of_mean and family.link is None and not family.predictors[1:]:
         rows["Residual"] = {"sd": float(np.sqrt(analysis.scale * family.variance(np.ones(1))[0]))}
@@ -114,14 +93,10 @@ def random_effects(analysis: Analysis) -> dict[str, pd.DataFrame]:
     """The groups' intercepts and slopes. A group's curve shows in predictions."""
     found = {}
     for term, basis, finding in analysis.random_parts:
-        values = (
-            analysis.fit.coefficients[finding.columns].reshape(basis.count, -1)
-            @ term.in_data_units(basis).T
-        )
-        index = analysis.design.levels[analysis.design.factors_of(term)[0]].rename(
-            term.covariates[0]
-        )
-        found[term.label] = pd.DataFrame(values, index, term.effect_names)
+        values = analysis.fit.coefficients[finding.columns].reshape(basis.count, -1)
+        index = analysis.design.levels[analysis.design.factors_of(term)[0]]
+        own = values @ term.in_data_units(basis).T
+        found[term.label] = pd.DataFrame(own, index.rename(term.covariates[0]), term.effect_names)
     return found
 
 
@@ -132,39 +107,25 @@ def _gain(analysis: Analysis, parts: list[Finding]) -> float:
     root = np.sqrt(solution.penalty.diagonal()[own])
     posterior = solution.inverse[np.ix_(own, own)] * np.outer(root, root)
     beta = analysis.fit.coefficients[solution.kept[own], 0] * root
-    return float(
-        beta @ np.linalg.solve(posterior, beta) / max(analysis.variance, 1e-300)
-        + np.linalg.slogdet(posterior)[1]
-    )
+    wald = beta @ np.linalg.solve(posterior, beta) / max(analysis.variance, 1e-300)
+    return float(wald + np.linalg.slogdet(posterior)[1])
 
 
-def _shapes(problem: Problem, term: Term, covariate: int, degree: int) -> Array:
-    if levels := term.levels_of(covariate):
-        return 1.0 * (problem.x(term)[:, [covariate]] == np.arange(1, len(levels)))
-    return problem.shapes(term, covariate, degree)
-
-
-def _curves(problem: Problem, term: Term, covariates: tuple[int, ...]) -> Array:
+def _curves(problem: Problem, term: Smooth, covariates: tuple[int, ...]) -> Array:
     degree = int(np.clip(len(problem) // (10 * len(covariates)), 1, DEGREE))
-    return _times_by(
-        problem, term, np.hstack([_shapes(problem, term, j, degree) for j in covariates])
-    )
+    columns = np.hstack([problem.shapes(term, j, degree) for j in covariates])
+    return _times_by(problem, term, columns)
 
 
 def _space(problem: Problem, term: Term) -> Array:
-    """Columns that span about what the term can be."""
-    if term.linear:
+    """Return columns that span about what the term can be."""
+    if not isinstance(term, Smooth):
         return problem.x(term)
     p = len(term.covariates)
     degree = 3 if p < 4 else 1
-    pairs = [
-        row_products([_shapes(problem, term, j, degree) for j in (a, b)])
-        for b in range(min(p, 12))
-        for a in range(b)
-    ]
-    return np.hstack(
-        [_curves(problem, term, tuple(range(p))), *(_times_by(problem, term, x) for x in pairs)]
-    )
+    shapes = [problem.shapes(term, j, degree) for j in range(min(p, 12))]
+    pairs = [_times_by(problem, term, row_products(pair)) for pair in combinations(shapes, 2)]
+    return np.hstack([_curves(problem, term, tuple(range(p))), *pairs])
 
 
 def _times_by(problem: Problem, term: Term, columns: Array) -> Array:

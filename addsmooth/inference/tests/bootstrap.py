@@ -1,27 +1,28 @@
-"""Wild bootstrap tests of a null fit, against a ladder of smoothers fixed without looking at y.
+"""The one test: a score test in a null fit's working model, judged by a wild bootstrap.
 
-Each rung projects the null's residuals on some probe columns: polynomials in one warped covariate,
-or their products for several. The statistic is the largest standardised gain over the rungs. As
-all of this is linear in the errors, a draw is one column of a matrix product.
+The null's penalties are further rows, so its curves and group effects count as random. A rung of
+the test projects the residuals on some probe columns, fixed without looking at y. The statistic
+is the largest standardised gain over the rungs. Draws flip the sign of each independent unit: a
+row, a cluster or a stretch of time, and each random coefficient.
 """
-
-from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from addsmooth.errors import SmoothError
 from addsmooth.fitting.fit import Fit
+from addsmooth.inference.random_parts import PenaltyRows
 from addsmooth.inference.robust import merged, restored_cluster_means
-from addsmooth.projection.points import Array, grouping, row_dots
+from addsmooth.projection.points import Array, Matrix, grouping, row_dots
 
 DRAWS = 1999
 UNITS = 1000  # more rows or clusters than this share their random signs
 FEWEST_UNITS = 6
+LEAST_REST = 1e-5  # the null has absorbed a probe of which it leaves a smaller share
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Probes:
     """Directions in which an alternative may lie, and the rungs that use them.
 
     Column k belongs to every rung from `degree[k]` up. `rest` is what the null fit leaves of the
-    columns, times the root of the weights.
+    columns: in its whitened rows, and then in its penalty's.
     """
 
     rest: Array
@@ -64,45 +65,30 @@ class ScoreTest:
                 f"A test needs at least {FEWEST_UNITS} clusters, and there are {self.units}: with "
                 "fewer, no outcome has a chance below 5%."
             )
-        self.root = null.problem.sample.root
-        self.y = self.root @ null.problem.y
+        self.root, self.prior = null.problem.sample.root, PenaltyRows(null)
+        self.residuals = self._rest(null.residuals[:, None], null.coefficients)[:, 0]
 
     def probes(self, columns: Array, degree: Array) -> Probes:
-        """The null smoother is taken out twice, so that its own bias cannot pass for a finding."""
-        size, rest = np.square(self.root @ columns).sum(axis=0), columns
-        for _ in range(2):
-            rest = rest - self.null.smoother.apply(rest)
-        return Probes(self.root @ rest, degree, size)
+        fits = self.null.smoother.solve(columns)
+        rest = columns - self.null.smoother.read(fits, self.null.problem.sample.points)
+        return Probes(self._rest(rest, fits), degree, np.square(self.root @ columns).sum(axis=0))
 
     def run(self, sets: Sequence[Probes], nuisance: Array | None = None) -> list[Array]:
-        """For each set, the gain of each rung: observed in column 0, and then in each draw.
+        """Return each set's gains by rung: observed in column 0, and then in each draw.
 
         `nuisance` is an orthonormal basis of further directions that the null allows.
         """
-        residuals, leverage = self.root @ self.null.residuals, self.null.smoother.leverage
-        if nuisance is not None:
-            residuals = residuals - nuisance @ (nuisance.T @ residuals)
-            leverage = leverage + row_dots(nuisance, nuisance)
-        residuals = residuals / np.sqrt(1 - np.clip(leverage, 0, 0.9))
-        n = len(residuals)
-        if self.groups is None:
-            noise = grouping(np.arange(n), residuals, n)
-        else:
-            if self.null.problem.sample.series is None:
-                root = self.root.diagonal()
-                residuals = root * restored_cluster_means(self.null, residuals / root, self.groups)
-            noise = grouping(self.groups, residuals, int(self.groups.max()) + 1)
-        noise = merged(noise, self.null, UNITS, self.seed)
-        gains, unit = [], np.abs(residuals).mean() + 1e-300
+        noise = self._usual_noise if nuisance is None else self._noise(nuisance)
+        gains, unit = [], np.abs(self.residuals).mean() + 1e-300
         for probes in sets:
             basis, ends = ladder_basis(probes, nuisance)
             draws = ((noise.T @ basis).T / unit).astype(np.float32) @ self._signs[: noise.shape[1]]
-            scores = np.column_stack([basis.T @ self.y / unit, draws])
+            scores = np.column_stack([basis.T @ self.residuals / unit, draws])
             gains.append(np.cumsum(scores**2, axis=0)[ends - 1])
         return gains
 
     def result(self, null: str, gains: Iterable[Array]) -> TestResult:
-        """The largest rung, each standardised by its draws on Wilson and Hilferty's scale."""
+        """Test by the largest rung, standardised by its draws on Wilson and Hilferty's scale."""
         rungs = np.cbrt(np.vstack([np.zeros((0, DRAWS + 1)), *gains]))
         if not len(rungs) or self.exact:
             return TestResult(null, 0.0, 1.0)
@@ -118,10 +104,34 @@ class ScoreTest:
     def exact(self) -> bool:
         """Whether the null leaves only rounding errors."""
         problem = self.null.problem
-        return bool(
-            np.mean(self.null.residuals**2)
-            <= max(1e-12 * problem.y.var(), (1e-14 * self.null.shift) ** 2)
-        )
+        rounding = max(1e-12 * problem.y.var(), (1e-14 * self.null.shift) ** 2)
+        return bool(np.mean(self.null.residuals**2) <= rounding)
+
+    def _rest(self, residuals: Array, coefficients: Array) -> Array:
+        return np.vstack([self.root @ residuals, -self.prior.root @ coefficients])
+
+    @cached_property
+    def _usual_noise(self) -> Matrix:
+        return self._noise(np.zeros((len(self.residuals), 0)))
+
+    def _noise(self, nuisance: Array) -> Matrix:
+        """Return the errors that the residuals show, in a column for each random sign."""
+        null, n = self.null, len(self.null.problem)
+        errors, of_prior = np.split(self.residuals - nuisance @ (nuisance.T @ self.residuals), [n])
+        leverage = null.smoother.leverage + row_dots(nuisance, nuisance)[:n]
+        errors = errors / np.sqrt(1 - np.clip(leverage, 0, 0.9))
+        sizes = self.prior.sizes(of_prior, float(np.sqrt(np.mean(errors**2))))
+        if self.groups is not None and null.problem.sample.series is None:
+            root = self.root.diagonal()
+            errors = root * restored_cluster_means(null, errors / root, self.groups)
+        units = np.arange(n) if self.groups is None else self.groups
+        rows = merged(grouping(units, errors, self.units), null, UNITS, self.seed)
+        # The prior's rows follow by size, an order that no name of a term or a level can change.
+        ranks = rows.shape[1] + np.argsort(np.argsort(-np.abs(of_prior), kind="stable"))
+        width, signs = min(rows.shape[1] + len(ranks), UNITS), self._signs.ravel()
+        rows.resize(n, width)
+        own = grouping(ranks % UNITS, sizes * signs[ranks % signs.size], width)
+        return sparse.vstack([rows, own], format="csr")
 
     @cached_property
     def _signs(self) -> Array:
@@ -129,13 +139,8 @@ class ScoreTest:
 
 
 def _signs(seed: int | None) -> Array:
-    return (
-        2
-        * np.random.default_rng(seed)
-        .integers(2, size=(UNITS, DRAWS), dtype=np.int8)
-        .astype(np.float32)
-        - 1
-    )
+    bits = np.random.default_rng(seed).integers(2, size=(UNITS, DRAWS), dtype=np.int8)
+    return 2 * bits.astype(np.float32) - 1
 
 
 _usual_signs = cache(partial(_signs, 0))
@@ -152,7 +157,7 @@ def ladder_basis(probes: Probes, nuisance: Array | None = None) -> tuple[Array, 
             if known is not None:
                 columns = columns - known @ (known.T @ columns)
         values, vectors = np.linalg.eigh(columns.T @ columns)
-        keep = values > (1e-12 if degree == 0 else 2e-3)  # the null has absorbed the others
+        keep = values > (1e-12 if degree == 0 else LEAST_REST)
         basis = np.hstack([basis, columns @ (vectors[:, keep] / np.sqrt(values[keep]))])
         ends += [basis.shape[1]] * bool(keep.any())
     return basis, np.array(ends, int)

@@ -1,48 +1,53 @@
 """The test that a name has no effect: which terms that removes, and which test suits them."""
 
-from __future__ import annotations
+from functools import cache
 
 from addsmooth.errors import SmoothError
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.effects.lookup import find_effects
 from addsmooth.inference.tests.bootstrap import TestResult
-from addsmooth.terms import Term
+from addsmooth.inference.tests.hypotheses import BEYOND_DOUBT
+from addsmooth.terms.curves import curves_of
+from addsmooth.terms.term import Smooth, Term, Terms
 
 
 def significance(analysis: Analysis, name: str | int, seed: int | None) -> TestResult:
-    """A column is tested in every term that uses it, and a term's label in that term alone."""
+    """Test a column in every term that uses it, and a term's label in that term alone."""
     design = analysis.design
-    terms = [term for term in design.terms_using(name) if not term.random]
-    if not terms and any(t.random and name in (t.label, *design.sources(t)) for t in design.terms):
+    if design.is_grouping(name):
         raise SmoothError(
             f"test_significance is not for the random effect {name}. Compare AIC with and "
             "without it."
         )
-    terms = terms or [term for term in design.terms if term.linear and term.label == name]
+    terms = design.terms_using(name).fixed or [t for t in design.terms.linear if t.label == name]
     if not terms:
         effects = find_effects(design, name)
-        if effects[0].term.smooth:
-            names = list({e.name: None for e in effects})
+        if isinstance(effects[0].term, Smooth):
+            hypotheses, names = analysis.hypotheses(seed), list({e.name: None for e in effects})
             labelled = isinstance(name, str) and name not in names
-            only = list({e.term.label: None for e in effects if labelled})
-            return analysis.hypotheses(seed).significance(names, only)
+            only = list({effect.term.label: None for effect in effects if labelled})
+            curves = [c for c in hypotheses.curves_in(names) if not only or c.term.label in only]
+            return hypotheses.significance(curves, f"{', '.join(only or names)} has no effect")
         terms, name = [effects[0].term], effects[0].name
     null = f"{name} has no effect"
-    if all(term.linear for term in terms):
-        return _wald_test(analysis, terms, null)
-    smooth = [covariate for term in terms if term.smooth for covariate in term.covariates]
-    covariates = list({c: None for c in smooth if name in design.columns_of(c)})
-    whole = [
-        term.label for term in terms if term.linear or not set(term.covariates) & {*covariates}
-    ]
+    if not (smooth := Terms(terms).smooth):
+        return TestResult(null, *analysis.coefficients.joint_test(terms, analysis.df)[:2], "Wald")
+    names = list({c: None for t in smooth for c in t.covariates if name in design.columns_of(c)})
     hypotheses = analysis.hypotheses(seed)
-    return (
-        hypotheses.removal(covariates, whole, null)
-        if whole
-        else hypotheses.significance(covariates)
-    )
+    if whole := [term.label for term in terms if term.linear or not {*term.covariates} & {*names}]:
+        return hypotheses.removal(names, whole, null)
+    return hypotheses.significance(hypotheses.curves_in(names), null)
 
 
-def _wald_test(analysis: Analysis, terms: list[Term], null: str) -> TestResult:
-    statistic, pvalue, _ = analysis.coefficients.joint_test(terms, analysis.df)
-    return TestResult(null, statistic, pvalue, "Wald")
+def term_pvalues(analysis: Analysis) -> dict[tuple[Term, int | None], float]:
+    """Test each smooth term, under the key (term, None), and each of its levels."""
+    looks = analysis.options.budget.looks(analysis.design.rows)
+    stages, found = cache(analysis.all_rows_hypotheses.thinned), {}
+    for term in analysis.design.terms.smooth:
+        for level in [None, *range(len(term.levels or ()))]:
+            curves = [curve for curve in curves_of([term]) if level in (None, curve.level)]
+            for most in looks:
+                found[term, level] = pvalue = stages(most).significance(curves, "").pvalue
+                if pvalue < BEYOND_DOUBT:
+                    break
+    return found  # type: ignore[return-value]

@@ -32,13 +32,12 @@ class Axis:
 
     @classmethod
     def straight(cls, low: float, high: float) -> Axis:
-        return cls(
-            np.array([low, high]), np.array([0.0, 1]), np.full(2, 1 / (high - low)), low, high
-        )
+        slopes = np.full(2, 1 / (high - low))
+        return cls(np.array([low, high]), np.array([0.0, 1]), slopes, low, high)
 
     @classmethod
     def ranked(cls, x: Array, rank_share: float = RANK_SHARE) -> Axis:
-        """Mostly rank, partly x, through the octiles: skewed data leave no stretch empty."""
+        """Follow mostly the ranks and partly x, so that skewed data leave no stretch empty."""
         ranks = np.linspace(0, 1, 9)
         knots, tie = np.unique(_quantiles(_bulk(np.sort(x)), ranks), return_inverse=True)
         rank = np.bincount(tie, ranks) / np.bincount(tie)
@@ -65,7 +64,7 @@ class Axis:
         return self._warp(x, self.low, self.high)
 
     def shapes(self, x: Array, count: int) -> Array:
-        """Orthonormal polynomials in u of degrees 1 to `count`; 0 where ties leave no more."""
+        """Return orthonormal polynomials in u up to a degree, or 0 where ties leave no more."""
         q, r = np.linalg.qr(np.polynomial.legendre.legvander(2 * self(x) - 1, count))
         return np.asarray(q * (np.abs(np.diag(r)) > 1e-7 * abs(r[0, 0])))[:, 1:] * np.sqrt(len(x))
 
@@ -73,7 +72,7 @@ class Axis:
         return np.asarray(np.interp(u, *self._table))
 
     def nodes(self, cells: int) -> tuple[Array, Array]:
-        """Evenly spaced in u: their positions in x, and their kernels' half-widths in x."""
+        """Return nodes that are even in u, and their kernels' half-widths, both in x."""
         u, reach = np.linspace(0, 1, cells + 1), REACH / cells
         return self.inverse(u), (self.inverse(u + reach) - self.inverse(u - reach)) / 2
 
@@ -93,9 +92,8 @@ class Axis:
         gaps, left, right = np.diff(self.knots), self.slopes[:-1], self.slopes[1:]
         secants = np.diff(self.levels) / gaps
         third = (left + right - 2 * secants) / gaps
-        return np.column_stack(
-            [third / gaps, (secants - left) / gaps - third, left, self.levels[:-1]]
-        )
+        square = (secants - left) / gaps - third
+        return np.column_stack([third / gaps, square, left, self.levels[:-1]])
 
     @cached_property
     def _table(self) -> tuple[Array, Array]:
@@ -104,7 +102,7 @@ class Axis:
 
 
 def _bulk(ordered: Array) -> Array:
-    """Sorted values without their far outliers, which must not set the scale."""
+    """Drop the far outliers of sorted values, as they must not set the scale."""
     low, high = _quantiles(ordered, np.array([1 / 8, 7 / 8]))
     middle, reach = (low + high) / 2, 3.5 * (1 + 1e-6) * (high - low)
     start, stop = np.searchsorted(ordered, [middle - reach, middle + reach])

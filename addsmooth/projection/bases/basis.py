@@ -26,7 +26,7 @@ class Band:
         return out
 
     def __matmul__(self, matrix: Array) -> Array:
-        """For a band of the usual width, `loops.BAND`."""
+        """Multiply by a matrix. The band must have the usual width, `loops.BAND`."""
         out = np.zeros((len(self.starts), matrix.shape[1]))
         loops.band_read(self.starts[None], self.values[None], np.ascontiguousarray(matrix), out)
         return out
@@ -85,7 +85,7 @@ class Basis(ABC):
         return self
 
     def select(self, positions: Array) -> Basis:
-        """Some of the columns, for a basis that offers more than a fit needs."""
+        """Keep some of the columns, of a basis that offers more than a fit needs."""
         raise NotImplementedError(f"{type(self).__name__} is used whole.")
 
 

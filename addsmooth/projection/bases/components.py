@@ -59,11 +59,9 @@ class Component(Basis):
 
     def readout(self, at: Points) -> Array | Band:
         x = at.terms[self.term]
-        return (
-            self.rows(at)
-            if self.blended
-            else self._combined(self.lines.readout(x[:, self.covariate]), x)
-        )
+        if self.blended:
+            return self.rows(at)
+        return self._combined(self.lines.readout(x[:, self.covariate]), x)
 
     @property
     def along(self) -> Hashable:
@@ -88,9 +86,8 @@ class Component(Basis):
         free = self.lines.agreeing.copy()
         if not free[:, 0] @ gram @ free[:, 0] > 0:
             return free[:, :0], np.zeros(0)
-        free[:, 1:] -= np.outer(free[:, 0], free[:, 0] @ gram @ free[:, 1:]) / (
-            free[:, 0] @ gram @ free[:, 0]
-        )
+        of_constant = free[:, 0] @ gram @ free
+        free[:, 1:] -= np.outer(free[:, 0], of_constant[1:]) / of_constant[0]
         acted, norms = gram @ free, np.diag(free.T @ gram @ free)
         free = free[:, norms > 1e-13 * norms[0]]
         acted = acted[:, : free.shape[1]] / np.sqrt(norms[: free.shape[1]])
@@ -108,9 +105,8 @@ class Component(Basis):
 
 
 def column_of(at: Points, term: str, covariate: int) -> Array:
-    return at.remember(
-        (term, covariate), lambda: np.require(at.terms[term][:, covariate], float, ["C", "W"])
-    )
+    x = at.terms[term][:, covariate]
+    return at.remember((term, covariate), lambda: np.require(x, float, ["C", "W"]))
 
 
 def band_of(lines: BlendedLines, at: Points, term: str, covariate: int) -> Band:

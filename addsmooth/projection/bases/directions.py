@@ -43,7 +43,7 @@ class Directions(ABC):
         """The inverse of `position`."""
 
     def offsets(self, u: Array, centre: Array | float, width: float) -> Array:
-        """From a window's centre, in its half-widths."""
+        """Return the distances from a window's centre, in its half-widths."""
         return (u - centre) / width
 
     def centres(self, width: float) -> Array:
@@ -71,12 +71,11 @@ class Directions(ABC):
 
     @property
     def geometry(self) -> Hashable:
-        """Equal for covariates along which windows lie alike."""
+        """A key that is equal for covariates along which windows lie alike."""
         return type(self), self.fewest_bins
 
     def values_at(self, at: Points, count: int) -> Array:
-        """At least so many directions. Blocks share them, so a few more are made than are asked
-        for."""
+        """Return at least so many directions. A few more are made, as blocks share them."""
         known = at.remember((self, "values"), list[Array])
         if not known or known[0].shape[1] < count:
             known[:] = [self._values_at(at, min(-(-count // 4) * 4, self.size))]

@@ -1,7 +1,5 @@
 """How a fit goes on far beyond the data: with the slopes of its own linear approximation."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,7 +30,6 @@ class Extension:
             x = data[:, line.first]
             if x.min() < low or x.max() > high:
                 out = np.zeros((len(at), len(self.lines))) if out is None else out
-                out[:, k] = (
-                    (x - np.clip(x, low, high)) / line.scale[0] * (line.by(data) if line.by else 1)
-                )
+                beyond = (x - np.clip(x, low, high)) / line.scale[0]
+                out[:, k] = beyond * line.by(data) if line.by else beyond
         return out

@@ -41,9 +41,8 @@ class Members:
         values = self.shares[:, :, None] * self.columns[:, None, :]
         columns = self.groups[:, :, None] * order + np.arange(order)
         starts = np.arange(rows + 1) * overlap * order
-        return sparse.csr_array(
-            (values.ravel(), columns.ravel(), starts), (rows, self.count * order)
-        )
+        entries = values.ravel(), columns.ravel(), starts
+        return sparse.csr_array(entries, (rows, self.count * order))
 
 
 class Grouped(Basis):

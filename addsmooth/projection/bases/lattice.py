@@ -1,7 +1,5 @@
 """Local additive fits (4.2) in overlapping windows on a lattice, blended by the rows' shares."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -40,7 +38,7 @@ class Lattice:
         return windows, shares
 
     def positions(self) -> dict[int, Array]:
-        """For each covariate, the node of every window."""
+        """Return every window's node along each covariate."""
         shape = [cells + 1 for _, cells in self.axes.values()]
         return dict(zip(self.axes, np.indices(shape).reshape(len(shape), self.size), strict=True))
 

@@ -148,7 +148,7 @@ class GridLines(Lines):
         nodes_per_h: float = FINE_GRID,
         bounds: tuple[float, float] | None = None,
     ) -> GridLines:
-        """At least 26 even nodes over `bounds`, or else over the data without its far outliers."""
+        """Lay 26 or more even nodes over `bounds`, or the data without its far outliers."""
         low, high = bounds or Axis.span(x, 30 * bandwidth)
         reaches = (high - low) / kernel.reach(bandwidth)
         limits.NODES.check(2 * reaches, f"A bandwidth of {bandwidth:g}")
@@ -157,7 +157,7 @@ class GridLines(Lines):
         return cls.at(x, np.linspace(low, high, cells + 1), bandwidth, kernel, degree)
 
     def bridge(self, gram: Array) -> Array:
-        """Negligible, except beside nodes whose own data cannot carry a line."""
+        """Pull hardly at all, except beside nodes whose own data cannot carry a line."""
         if self.degree == 0:
             return 1e-8 * self._gaps.T @ self._gaps
         (mass, first), (_, second) = self._moments(gram).transpose(1, 2, 0)
@@ -174,17 +174,15 @@ class GridLines(Lines):
         k[:, [0, -1]] /= 2
         return k / k.sum(axis=1, keepdims=True)
 
-    def offsets(self, x: Array) -> Array:
-        return (x[:, None] - self.nodes) / self.scales
-
     def basis(self, x: Array) -> Array:
         k = self.shares(x)
         if self.degree == 0:
             return k
-        return np.stack([k, k * self.offsets(x)], axis=2).reshape(len(x), self.size)
+        offsets = (x[:, None] - self.nodes) / self.scales
+        return np.stack([k, k * offsets], axis=2).reshape(len(x), self.size)
 
     def readout(self, x: Array) -> Array:
-        """Beyond the grid it is the end node's line, which far outliers have helped to fit."""
+        """Interpolate between the nodes, and follow the end nodes' lines beyond them."""
         if self.degree == 0:
             return self.levels(x)
         inside, rows = np.clip(x, self.nodes[0], self.nodes[-1]), np.zeros((len(x), self.size))
@@ -194,7 +192,7 @@ class GridLines(Lines):
         return rows
 
     def levels(self, x: Array) -> Array:
-        """From node levels alone: held out to the data's `extremes`, and then along the tangent."""
+        """Interpolate the nodes' levels, hold them out to the `extremes`, then go straight."""
         inside = np.clip(x, self.nodes[0], self.nodes[-1])
         ends = min(self.extremes[0], self.nodes[0]), max(self.extremes[1], self.nodes[-1])
         return self._interpolation(inside + x - np.clip(x, *ends))
@@ -212,9 +210,8 @@ class Interpolation:
 
     def __init__(self, nodes: Array, values: Array | None = None) -> None:
         self.nodes = nodes
-        self.spline = CubicSpline(
-            nodes, np.eye(len(nodes)) if values is None else values, bc_type="natural"
-        )
+        values = np.eye(len(nodes)) if values is None else values
+        self.spline = CubicSpline(nodes, values, bc_type="natural")
 
     def __call__(self, x: Array) -> Array:
         inside = np.clip(x.reshape(-1), self.nodes[0], self.nodes[-1])

@@ -56,18 +56,13 @@ class Product(Basis):
             return super().cross(at, v, readout)
         first, *others = self._values(at)
         tensor = (first * times(self.by, at.terms[self.term], v)).T @ row_products(others)
-        return np.asarray(
-            tensor.reshape([count for *_, count in self._needs])[tuple(self.index.T)][:, None]
-        )
+        tensor = tensor.reshape([count for *_, count in self._needs])
+        return np.asarray(tensor[tuple(self.index.T)][:, None])
 
     def _by_tensor(self, at: Points, v: Matrix) -> bool:
         written = at.memo is not None and self in at.memo
-        return (
-            isinstance(v, np.ndarray)
-            and v.shape[1] == 1 < len(self.factors)
-            and not written
-            and len(at) > 0
-        )
+        one_vector = isinstance(v, np.ndarray) and v.shape[1] == 1
+        return one_vector and len(self.factors) > 1 and not written and len(at) > 0
 
     def _values(self, at: Points) -> list[Array]:
         return [factor.values_at(at, count)[:, :count] for factor, _, count in self._needs]

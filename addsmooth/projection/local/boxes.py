@@ -1,14 +1,13 @@
 """The local additive estimator as published, (2.4) and (4.2), and its union (2.10) with a plane."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from addsmooth import limits
 from addsmooth.projection.kernels import Kernel, shape
-from addsmooth.projection.local.pointwise import WILD, Designs, Local, Pointwise, widen
+from addsmooth.projection.local.pointwise import Designs, Local, Pointwise, widen
 from addsmooth.projection.loops import compiled
 from addsmooth.projection.points import CHUNK_CELLS, Array, Sample, row_dots, stacked
 
@@ -24,17 +23,10 @@ class Boxes(Pointwise):
     """
 
     def __init__(
-        self,
-        sample: Sample,
-        term: str,
-        window: Widths,
-        bandwidth: Widths,
-        kernel: Kernel,
-        tolerated: float = WILD,
+        self, sample: Sample, term: str, widths: Sequence[Widths], kernel: Kernel, tolerated: float
     ) -> None:
         super().__init__(sample, term)
-        self.window, self.bandwidth = window, bandwidth
-        self.kernel, self.tolerated = kernel, tolerated
+        (self.window, self.bandwidth), self.kernel, self.tolerated = widths, kernel, tolerated
 
     @property
     def work(self) -> int:
@@ -55,10 +47,7 @@ class Boxes(Pointwise):
             # Where the design is singular, the ridge keeps the weights from reproducing a plane.
             drift = (level @ (self.x - self.low) - (points - self.low)) / spans
             exact = (np.abs(level.sum(axis=1) - 1) < 1e-6) & (np.abs(drift).max(axis=1) < 1e-6)
-            slopes = row_dots(
-                planes[:, 1:].reshape(len(points), -1),
-                np.tile((self.x - self.low).T.ravel(), (len(points), 1)),
-            )
+            slopes = planes[:, 1:].reshape(len(points), -1) @ (self.x - self.low).T.ravel()
             exact &= np.abs(slopes - at.shape[1]) < 1e-4
             return planes, np.where(exact, row_dots(level, level), np.inf)
 
@@ -101,9 +90,10 @@ class Boxes(Pointwise):
         scale = np.minimum(bandwidth, sides.sum(axis=0))
         mass, size = gaps[..., 1:] + gaps[..., :-1], 2 * p * count
         w = inside * self.sample.weights
-        boxes = np.ascontiguousarray(self.x), w, at, nodes, mass, 1 / bandwidth, 1 / scale
+        x, axes = np.ascontiguousarray(self.x), (nodes, mass, 1 / bandwidth, 1 / scale)
+        boxes = x, w, at, tuple(map(np.ascontiguousarray, axes)), self.kernel.code
         normal, own = np.zeros((m, p, 2 * count, p, 2 * count)), np.zeros((m, p, count, 2, 2))
-        _box_moments(*boxes, self.kernel.code, normal, own)
+        _box_moments(*boxes, normal, own)
 
         normal += normal.transpose(0, 3, 4, 1, 2)
         index, total = np.arange(2 * count).reshape(count, 2), w.sum(axis=1)[:, None, None] + 1e-300
@@ -117,14 +107,13 @@ class Boxes(Pointwise):
             read[np.arange(m), j, cells[0, :, j], 1, j + 1] = 1 / scale[:, j]
         gains = np.linalg.solve(normal.reshape(m, size, size), read.reshape(m, size, p + 1))
         gains = np.ascontiguousarray(gains.mT).reshape(m, p + 1, p, 2 * count)
-        _box_weights(*boxes, self.kernel.code, gains, out)
+        _box_weights(*boxes, gains, out)
 
 
 @compiled
-def _band(
-    x: float, nodes: Array, mass: Array, rate: float, unit: float, code: int, out: Array
-) -> tuple[int, int]:
-    """One row's columns [k, k·z] on one axis, and the range of `out` that they fill."""
+def _band(x: float, axes: Any, b: int, j: int, code: int, out: Array) -> tuple[int, int]:
+    """Write a row's columns [k, k·z] on axis j of box b, and return the range that they fill."""
+    nodes, mass, rate, unit = axes[0][b, j], axes[1][b, j], axes[2][b, j], axes[3][b, j]
     reach = np.inf if shape(1.5, code) > 0 else 1 / rate
     first = last = 0
     for node in nodes:
@@ -142,27 +131,16 @@ def _band(
 
 @compiled
 def _box_moments(
-    x: Array,
-    w: Array,
-    at: Array,
-    nodes: Array,
-    mass: Array,
-    rates: Array,
-    units: Array,
-    code: int,
-    cross: Array,
-    own: Array,
+    x: Array, w: Array, at: Array, axes: Any, code: int, cross: Array, own: Array
 ) -> None:
     """Sum each box's moments: `cross` of each axis with the earlier ones, and its nodes' `own`."""
-    p = x.shape[1]
+    p, nodes, units = x.shape[1], axes[0], axes[3]
     bands, ends = np.zeros((p, cross.shape[2])), np.zeros((p, 2), np.uint64)
     for b in range(len(at)):
         for i in np.flatnonzero(w[b]):
             for j in range(p):
                 offset, band = x[i, j] - at[b, j], bands[j]
-                first, last = _band(
-                    offset, nodes[b, j], mass[b, j], rates[b, j], units[b, j], code, band
-                )
+                first, last = _band(offset, axes, b, j, code, band)
                 ends[j, 0], ends[j, 1] = first, last
                 for g in range(first // 2, last // 2):
                     slope = w[b, i] * band[2 * g + 1]
@@ -179,31 +157,14 @@ def _box_moments(
 
 @compiled
 def _box_weights(
-    x: Array,
-    w: Array,
-    at: Array,
-    nodes: Array,
-    mass: Array,
-    rates: Array,
-    units: Array,
-    code: int,
-    gains: Array,
-    out: Array,
+    x: Array, w: Array, at: Array, axes: Any, code: int, gains: Array, out: Array
 ) -> None:
     """Each row's weight in each box's level and slopes, from the `gains` of the columns."""
     band = np.zeros(gains.shape[3])
     for b in range(len(at)):
         for i in np.flatnonzero(w[b]):
             for j in range(x.shape[1]):
-                first, last = _band(
-                    x[i, j] - at[b, j],
-                    nodes[b, j],
-                    mass[b, j],
-                    rates[b, j],
-                    units[b, j],
-                    code,
-                    band,
-                )
+                first, last = _band(x[i, j] - at[b, j], axes, b, j, code, band)
                 for a in range(gains.shape[1]):
                     total = 0.0
                     for c in range(np.uint64(first), np.uint64(last)):

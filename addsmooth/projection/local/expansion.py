@@ -1,14 +1,21 @@
 """Smoothers written out in full: a design for each term, and its coefficients' gain from y."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from addsmooth.projection.points import Array, Matrix, Points, Sample, row_dots, stacked, summed
+from addsmooth.projection.points import (
+    Array,
+    Matrix,
+    Points,
+    Sample,
+    row_dots,
+    spans,
+    stacked,
+    summed,
+)
 from addsmooth.projection.smoother import Smoother
 
 
@@ -27,12 +34,8 @@ class Expansion(Smoother):
 
     def __init__(self, sample: Sample, pieces: Mapping[str, Piece]) -> None:
         self.sample, self.pieces = sample, pieces
-        ends = np.cumsum([len(piece.gain) for piece in pieces.values()])
-        self.spans = {
-            term: slice(end - len(piece.gain), end)
-            for (term, piece), end in zip(pieces.items(), ends, strict=True)
-        }
-        self.size = int(ends[-1])
+        sizes = [len(piece.gain) for piece in pieces.values()]
+        self.spans, self.size = dict(zip(pieces, spans(sizes), strict=True)), sum(sizes)
 
     def solve(self, y: Matrix) -> Array:
         return np.vstack([piece.gain @ y for piece in self.pieces.values()])
@@ -70,9 +73,8 @@ class Expansion(Smoother):
     def _leverages(self) -> Array:
         def chunk(rows: slice) -> Array:
             designs = self._designs(self.sample.points.take(rows))
-            return np.column_stack(
-                [row_dots(d, self.pieces[t].gain[:, rows].T) for t, d in designs]
-            )
+            each = [row_dots(own, self.pieces[term].gain[:, rows].T) for term, own in designs]
+            return np.column_stack(each)
 
         return stacked(chunk, len(self.sample), self.size)
 

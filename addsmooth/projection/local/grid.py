@@ -1,7 +1,5 @@
 """The globally penalised estimator of Studer, Seifert and Gasser (2005), on a grid."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -19,7 +17,7 @@ from addsmooth.projection.points import Array, Sample, row_products
 
 
 def grid_axes(x: Array, bandwidth: Array, kernel: Kernel, ample: int) -> list[GridLines]:
-    """As many nodes as `ample` cells allow, up to 12 per bandwidth, and no fewer than 1.5."""
+    """Give each axis as many nodes as `ample` cells allow, from 1.5 to 12 a bandwidth."""
     spans = np.array([Axis.span(column, 30 * h) for column, h in zip(x.T, bandwidth, strict=True)])
     reaches = np.maximum(np.ptp(spans, axis=1) / kernel.reach(bandwidth), 2)
     for density in (12, 7, 5, 4, 3, 2.5, 2, 1.5):
@@ -30,10 +28,7 @@ def grid_axes(x: Array, bandwidth: Array, kernel: Kernel, ample: int) -> list[Gr
     limits.GRID_CELLS.check(math.prod(counts), "gpe()")
     limits.GRID_WORK.check(math.prod(counts) * len(x), "gpe()")
     parts = zip(x.T, spans, counts, bandwidth, strict=True)
-    return [
-        GridLines.at(c, np.linspace(span[0], span[1], count), h, kernel)
-        for c, span, count, h in parts
-    ]
+    return [GridLines.at(c, np.linspace(a, b, n), h, kernel) for c, (a, b), n, h in parts]
 
 
 def penalise_nonadditivity(

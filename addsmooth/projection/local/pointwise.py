@@ -1,7 +1,5 @@
 """Smoothers that solve a small problem at every point: local linear (2.1) and Nadaraya-Watson."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -80,9 +78,7 @@ class Pointwise(Smoother):
 
     def noise_variance(self, at: Points, noise: Matrix) -> Array:
         x = at.terms[self.term]
-        return stacked(
-            lambda k: np.square(self.weights(x[k]) @ noise).sum(axis=1), len(x), self.work
-        )
+        return stacked(lambda k: np.sum((self.weights(x[k]) @ noise) ** 2, 1), len(x), self.work)
 
     def stencil(self, at: Points, term: str, covariate: int) -> Stencil:
         return [(np.ones(len(at)), replace(at.only(term), slope=covariate))]
@@ -174,7 +170,7 @@ class Designs:
         return weights
 
     def raw_gains(self, at: Array, gains: Array) -> Array:
-        """Rows that act on each point's design, rewritten to act on the monomials."""
+        """Rewrite rows that act on each point's design so that they act on the monomials."""
         return gains @ self._shift(at)
 
     def _monomials(self, x: Array) -> Array:
@@ -219,9 +215,7 @@ class Local(Pointwise):
 
         def chunk(part: slice) -> Array:
             inverse, regular = self._inverses(self.kernels(at[part]), at[part])
-            return np.divide(
-                self.density, inverse[:, 0, 0], out=np.zeros(len(regular)), where=regular
-            )
+            return self.density / np.where(regular, inverse[:, 0, 0], np.inf)
 
         return stacked(chunk, len(at), self.work)
 

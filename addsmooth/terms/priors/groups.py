@@ -1,7 +1,5 @@
 """The prior of group effects: every group's coefficients have the same covariance matrix."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -24,12 +22,12 @@ from addsmooth.terms.priors.prior import (
 from addsmooth.terms.priors.spectrum import Spectra, Spectrum
 
 LOG_VARIANCES = (-20.0, 28.5)  # beyond these, rounding hides the noise or the groups
-SUNK = 7.0  # a log variance so far below its start is as good as zero, and has no gradient
+AS_ZERO = 7.0  # a log variance so far below its start is as good as zero, and has no gradient
 
 
 def component(name: Hashable, start: float) -> Spectrum:
     """Make a variance component. Its log has a flat prior, so a linear model's is lme4's."""
-    return Spectrum.flat(Parameter(name, start, lowest=start - SUNK))
+    return Spectrum.flat(Parameter(name, start, lowest=start - AS_ZERO))
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,13 +105,12 @@ class _Repeated(Penalty):
         scaled = solution.coefficients[self.span].reshape(-1, order) @ root.T
         products, fourth = scaled.T @ scaled, (hat.T @ hat).reshape((order,) * 4)
         flat = changes.reshape(len(theta), -1)
+        pulls = scaled @ (changes @ root).transpose(1, 2, 0).reshape(order, -1)
         return Derivatives(
             flat @ (hat.sum(axis=0) - products.ravel() / noise),
             flat @ fourth.transpose(1, 2, 3, 0).reshape(order**2, -1) @ flat.T,
             self.span,
-            (scaled @ (changes @ root).transpose(1, 2, 0).reshape(order, -1)).reshape(
-                -1, len(theta)
-            ),
+            pulls.reshape(-1, len(theta)),
             (changes @ products).reshape(len(theta), -1) @ flat.T,
         )
 

@@ -3,8 +3,6 @@
 All variances are relative to the noise of a row of average weight.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -38,6 +36,11 @@ class Parameter:
 
     def among(self, values: Values) -> float:
         return values.get(self.name, self.start)
+
+    @property
+    def is_smoothness(self) -> bool:
+        """Whether it shapes a smooth part's variances. Plain variance components have no prior."""
+        return bool(self.spreads)
 
 
 class Place(NamedTuple):
@@ -129,46 +132,29 @@ class Prior(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Fixed(Prior):
-    """A given penalty on each column, or one on all. A penalty of 0 leaves a column free."""
+    """A given penalty: on each column, or as a matrix for each group's columns.
+
+    A penalty of 0 leaves a column free.
+    """
 
     penalty: Array | float = 0.0
 
     @classmethod
     def penalties(cls, places: Sequence[Place], index: Index) -> list[Penalty]:
-        return [_Diagonal(place) for place in places if np.any(place.prior.penalty)]
+        return [_Given(place) for place in places if np.ndim(place.prior.penalty)]
 
     def unpenalised(self) -> Array | bool:
-        return self.penalty == 0
-
-
-@dataclass(frozen=True, eq=False)
-class FixedByGroup(Prior):
-    """A given penalty matrix for the columns of one group, or one such matrix for each group."""
-
-    penalty: Array
-
-    @classmethod
-    def penalties(cls, places: Sequence[Place], index: Index) -> list[Penalty]:
-        return [_Matrices(place) for place in places]
-
-    def unpenalised(self) -> bool:
-        return not self.penalty.any()
+        return self.penalty == 0 if np.ndim(self.penalty) < 2 else not np.any(self.penalty)
 
 
 @dataclass(frozen=True)
-class _Diagonal(Penalty):
-    place: Place
-
-    def apply(self, columns: Columns, theta: Array, scales: Scales) -> tuple[Columns, float]:
-        penalty = columns.penalty.copy()
-        penalty[self.place.span] += scales.units[self.place.predictor] * self.place.prior.penalty
-        return replace(columns, penalty=penalty), 0.0
-
-
-@dataclass(frozen=True)
-class _Matrices(Penalty):
+class _Given(Penalty):
     place: Place
 
     def apply(self, columns: Columns, theta: Array, scales: Scales) -> tuple[Columns, float]:
         penalty = scales.units[self.place.predictor] * self.place.prior.penalty
-        return columns.with_groups(self.place.span, penalty), 0.0
+        if penalty.ndim > 1:
+            return columns.with_groups(self.place.span, penalty), 0.0
+        total = columns.penalty.copy()
+        total[self.place.span] += penalty
+        return replace(columns, penalty=total), 0.0

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,9 @@ WINDOW_LEVEL, WINDOW_FALL = -2.0, 1.5  # a window's log variance, and its fall w
 MOST_FACTORS = 4  # in a product
 LOG_SIZES = (-30.0, 25.0)  # bounds on a variance times the rows, within which a solve is precise
 STRONG = 4.0  # a column whose log variance is this near its part's largest is never left out
+# The sds of each parameter's prior: of its own deviation, and of those that it shares.
+OWN_LEVEL, COVARIATE_LEVEL, ORDER_LEVEL, WINDOWS_LEVEL = 2.5, 1.0, 3.0, 2.0
+OWN_REACH, SHARED_REACH, DECAY_SD, FALL_SD = 0.35, 0.7, 0.15, 0.33
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,31 +161,25 @@ def smooth_prior(
 ) -> Spectrum:
     """Make the prior of a curve or a product. REML starts from this `level` and `reach`."""
 
-    def parameter(
-        what: Hashable, start: float, mean: float, own: float, shared: dict[Hashable, float]
-    ) -> Parameter:
-        return Parameter((name, what), start, mean, shared | {(name, what): own})
-
     mean = 1 + LEVEL_PER_COVARIATE * len(covariates)
-    alike: dict[Hashable, float] = {("level", j): 1.0 for j in covariates}
-    alike["order", len(covariates)] = 3.0
-    return Spectrum(
-        parameter("level", mean + FLEXIBLE if level is None else level, mean, 2.5, alike),
-        frequencies,
-        parameter("decay", np.log(DECAY), np.log(DECAY), 0.15, {"decay": 0.15}),
-        tuple(
-            parameter(j, reach, LOG_REACH, 0.35, {"reach": 0.7, ("reach", j): 0.7})
-            for j in covariates
-        ),
-        priced=len(covariates) > 1,
-    )
+    alike: dict[Hashable, float] = {("level", j): COVARIATE_LEVEL for j in covariates}
+    alike["order", len(covariates)] = ORDER_LEVEL
+    start = mean + FLEXIBLE if level is None else level
+    size = _parameter((name, "level"), start, mean, OWN_LEVEL, alike)
+    decay = _parameter((name, "decay"), np.log(DECAY), np.log(DECAY), DECAY_SD, {"decay": DECAY_SD})
+    shared = {j: dict.fromkeys(["reach", ("reach", j)], SHARED_REACH) for j in covariates}
+    reaches = (_parameter((name, j), reach, LOG_REACH, OWN_REACH, shared[j]) for j in covariates)
+    return Spectrum(size, frequencies, decay, tuple(reaches), priced=len(covariates) > 1)
 
 
 def window_prior(name: Hashable, degrees: Array) -> Spectrum:
     """Make a prior whose variance falls by one factor with each degree of the local polynomials."""
-    level = Parameter(
-        (name, "level"), WINDOW_LEVEL, WINDOW_LEVEL, {"windows": 2.0, (name, "level"): 2.5}
-    )
+    shared = {"windows": WINDOWS_LEVEL}
+    level = _parameter((name, "level"), WINDOW_LEVEL, WINDOW_LEVEL, OWN_LEVEL, shared)
     fall = float(np.log(WINDOW_FALL))
-    decay = Parameter((name, "decay"), fall, fall, {"degrees": 0.33, (name, "decay"): 0.33})
+    decay = _parameter((name, "decay"), fall, fall, FALL_SD, {"degrees": FALL_SD})
     return Spectrum(level, np.sqrt(np.expm1(degrees))[:, None], decay)
+
+
+def _parameter(name: Hashable, start: float, mean: float, own: float, shared: Any) -> Parameter:
+    return Parameter(name, start, mean, shared | {name: own})

@@ -1,0 +1,86 @@
+"""A column's values as the user gives and reads them: levels, numbers and dates."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from addsmooth.data import table
+from addsmooth.data.design import Design
+from addsmooth.errors import SmoothError, unknown
+from addsmooth.projection.bases.axis import RANK_SHARE
+from addsmooth.projection.points import Array
+
+SLICES = (0.1, 0.5, 0.9)  # the quantiles of a numeric `by` at which curves are given
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """The values of one column, or of one expression of the formula."""
+
+    design: Design
+    name: str
+
+    @cached_property
+    def seen(self) -> pd.Series:
+        """Its values in the rows of the fit."""
+        own = self.name in self.design.columns and self.design.is_discrete(self.name)
+        return self.design.columns[self.name] if own else self.design.values(self.name)
+
+    def given(self, values: Any) -> pd.Series:
+        """Check the user's values. By default they are all the levels."""
+        if self.design.is_discrete(self.name) or values is None:
+            return self.levels(values)
+        return self.in_kind(self.numbers(values))
+
+    def levels(self, values: Any = None) -> pd.Series:
+        """Return each level under the position of the first row that has it."""
+        first = self.seen.drop_duplicates().sort_values()
+        chosen = first.tolist() if values is None else _listed(values)
+        known = pd.Index(first.tolist(), dtype=object)
+        if (positions := known.get_indexer(pd.Index(chosen, dtype=object))).min(initial=0) < 0:
+            raise unknown(f"level of {self.name}", chosen[positions.argmin()], known)
+        return first.iloc[positions]
+
+    def numbers(self, values: Any) -> Array:
+        """Turn the user's values, which may be dates, into numbers."""
+        name, seen = self.name, self.design.values(self.name)
+        given = table.plain(pd.Series(_listed(values)), name)
+        x = table.numbers(table.conform(given, seen, name), name)
+        if not (len(x) and np.isfinite(x).all()):
+            raise SmoothError(f"The values given for {name} must be finite, and at least one.")
+        return x
+
+    def in_kind(self, x: Array) -> pd.Series:
+        return pd.Series(table.in_kind_of(self.seen, x))
+
+    def slices(self, values: Any) -> pd.Series:
+        """Return the values at which to give curves: by default the levels, or some quantiles."""
+        few = not self.design.is_numeric(self.name) or self.seen.nunique() <= len(SLICES)
+        if few or values is not None:
+            return self.given(values)
+        x = table.numbers(self.seen, self.name)
+        return self.in_kind(np.unique(np.quantile(x, SLICES, method="nearest")))
+
+    def range_within(self, held: Iterable[tuple[str, pd.Series]]) -> tuple[float, float]:
+        """Return the range that the rows of all the `held` levels share."""
+        x = table.numbers(self.seen, self.name)
+        levels = [(name, value) for name, value in held if self.design.is_discrete(name)]
+        each = [x, *(x[self.design.columns[name] == value.iloc[0]] for name, value in levels)]
+        return max(own.min() for own in each), min(own.max() for own in each)
+
+    def grid(self, count: int, held: Iterable[tuple[str, pd.Series]] = ()) -> pd.Series:
+        """Return the levels, or about `count` values that lie closer where the data are dense."""
+        if self.design.is_discrete(self.name):
+            return self.levels()
+        x, (low, high) = table.numbers(self.seen, self.name), self.range_within(held)
+        x, ranks = x[(x >= low) & (x <= high)] if high > low else x, np.linspace(0, 1, count)
+        grid = RANK_SHARE * np.quantile(x, ranks) + (1 - RANK_SHARE) * (x.min() + ranks * np.ptp(x))
+        return self.in_kind(np.unique(grid.clip(x.min(), x.max()))).drop_duplicates()
+
+
+def _listed(values: Any) -> list[Any]:
+    return list(values) if pd.api.types.is_list_like(values) else [values]

@@ -1,0 +1,75 @@
+"""Null models: the whole fit without some of its columns, or else a smaller model fitted afresh."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from addsmooth.data.response import Response
+from addsmooth.fitting.default import Default
+from addsmooth.fitting.error_model import Errors
+from addsmooth.fitting.fit import Fit
+from addsmooth.fitting.run import run
+from addsmooth.projection.penalised import Penalised
+from addsmooth.projection.points import Array, Points, Sample
+from addsmooth.projection.project import project
+from addsmooth.published.problem import Problem
+from addsmooth.terms.parts import Finding
+from addsmooth.terms.term import Smooth, Term, Terms
+
+ABSENT = 1e-8  # a penalty that settles the levels which a sample lacks
+
+
+@dataclass(frozen=True, eq=False)
+class NullModels:
+    """The nulls of one `fit`, on the rows of `base`: all of them, or those that were `kept`."""
+
+    base: Problem
+    response: Response
+    errors: Errors
+    fit: Fit
+    kept: Array | None = None
+
+    def take(self, rows: Array) -> NullModels:
+        own = self.base.take(rows), self.response.take(rows), self.errors.take(rows)
+        return NullModels(*own, self.fit, rows)
+
+    def without(self, dropped: Callable[[Finding], bool], lines: bool = True) -> Fit:
+        """Leave out some parts, or without `lines` their penalised columns. Tune nothing again."""
+        whole, smoother = self._whole, self._whole.posterior
+        assert smoother is not None and whole.selection is not None
+        left_out = np.array([k for f in whole.findings if dropped(f) for k in f.columns], int)
+        if not lines:
+            left_out = left_out[whole.selection.columns.penalty[left_out] > 0]
+        columns = smoother.columns.without(left_out)
+        null = Penalised(columns, smoother.sample, project(columns, smoother.solution.moments))
+        coefficients = null.solve(whole.problem.y[:, None])
+        return replace(whole, smoother=null, coefficients=coefficients, outcome=None)
+
+    def fitted(self, terms: Sequence[Term], points: Points) -> Fit:
+        """Fit some terms by the default estimator, whatever the model's own."""
+        own = [term.restricted() if isinstance(term, Smooth) else term for term in terms]
+        sample = Sample(points.only(*(term.label for term in terms)), self.base.sample.weights)
+        null = Problem(Terms(own), sample, self.base.y, budget=self.base.budget)
+        return run(Default(), null, self.response, self.errors)
+
+    @cached_property
+    def _whole(self) -> Fit:
+        """The default fit of the whole model, as a projection on these rows."""
+        fit, whole = self.fit, self.fit.posterior
+        if not (whole and fit.findings) or any(f.role == "lattice" for f in fit.findings):
+            return self.fitted(self.base.terms, self.base.sample.points)
+        sample, y = fit.errors if fit.errors.series else fit.problem.sample, fit.problem.y
+        as_fitted = bool(sample.series) == bool(fit.problem.sample.series)
+        if as_fitted and self.kept is None and len(y) == whole.solution.moments.rows:
+            return fit
+        rows = slice(None) if self.kept is None else self.kept
+        sample = replace(sample.take(rows), weights=sample.weights[rows])
+        penalty = whole.columns.penalty
+        ridge = np.where(penalty == 0, ABSENT * sample.weights.mean(), penalty)
+        part = replace(fit.problem, sample=sample, y=y[rows], origin=None, memo={})
+        smoother = project(replace(whole.columns, penalty=ridge), sample)
+        return replace(fit, problem=part, smoother=smoother)
