@@ -1,17 +1,21 @@
 """Several fits side by side, and the test of one against a larger one."""
 
+from collections.abc import Sequence
 from operator import attrgetter
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from addsmooth.data.design import Design
 from addsmooth.errors import SmoothError, warn
 from addsmooth.inference.tests.bootstrap import TestResult
 from addsmooth.results import SmoothResults
 from addsmooth.runtime import single_threaded_blas
+from addsmooth.terms.term import Smooth
 
 STATISTICS = ("rsquared", "rsquared_adj", "deviance", "llf", "aic", "aicc", "bic", "gcv")
+LINE = "(line)"  # among the columns of a term that can hold a straight line
 
 
 def compare(*results: SmoothResults, **named: SmoothResults) -> pd.DataFrame:
@@ -27,10 +31,10 @@ def compare(*results: SmoothResults, **named: SmoothResults) -> pd.DataFrame:
     """
     fits = [*results, *named.values()]
     _check_results("compare", fits)
-    if not all(_same_response(fits[0], other) for other in fits):
-        warn("These fits differ in their rows or response, so their criteria are not comparable.")
+    if reason := next(filter(None, (_difference(fits[0], other) for other in fits)), None):
+        warn(f"These fits differ in {reason}, so their criteria are not comparable.")
     rows = [[fit.nobs, fit.hat_matrix_trace, *attrgetter(*STATISTICS)(fit)] for fit in fits]
-    labels = pd.Index([*map(_label, results), *named], name="model")
+    labels = pd.Index([*_labels(results), *named], name="model")
     return pd.DataFrame(rows, labels, ["nobs", "edf", *STATISTICS])
 
 
@@ -42,26 +46,23 @@ def anova(smaller: SmoothResults, larger: SmoothResults, *, seed: int | None = 0
     """
     _check_results("anova", [smaller, larger])
     small, large = (fit.analysis.with_rows.observations for fit in (smaller, larger))
-    if not _same_response(smaller, larger):
+    if not _same_rows(smaller, larger):
         raise SmoothError(
-            f"anova needs the same response and rows, but the fits have {smaller.nobs} and "
-            f"{larger.nobs} rows. Drop rows with missing values before fitting both."
+            f"anova needs the same response and rows, but the fits' {smaller.nobs} and "
+            f"{larger.nobs} rows differ. Drop rows with missing values before fitting both."
         )
     first, second = small.response, large.response
     if first.family.description != second.family.description or not (
         np.allclose(first.weights, second.weights) and np.allclose(first.offset, second.offset)
     ):
         raise SmoothError("anova needs the same family, weights and offset in both fits.")
-    if extra := [name for name in small.design.predictors if name not in large.design.predictors]:
+    if extra := _beyond(small.design, large.design):
         raise SmoothError(
-            f"The models are not nested: only the first has {', '.join(extra)}. "
-            "Give the smaller first."
+            f"The models are not nested: only the first has {extra}. Give the smaller first."
         )
     null = f"{smaller.model.formula} is enough, against {larger.model.formula}"
     linear = all(term.linear for term in (*small.design.terms, *large.design.terms))
-    if linear and not _spans(larger, smaller):
-        raise SmoothError("The models are not nested: the second cannot make the first one's fit.")
-    if linear and larger.use_t and not (larger.rho or large.sides):
+    if linear and larger.analysis.degrees.usual < np.inf and not (larger.rho or large.sides):
         rank = round(smaller.df_resid - larger.df_resid)
         if rank < 1:
             raise SmoothError("The second model must have more coefficients than the first.")
@@ -76,18 +77,77 @@ def _check_results(call: str, fits: list[SmoothResults]) -> None:
         raise SmoothError(f"{call} takes fitted results: call .fit() on each model.")
 
 
-def _same_response(first: SmoothResults, second: SmoothResults) -> bool:
-    return np.array_equal(first.model.endog, second.model.endog)
+def _same_rows(first: SmoothResults, second: SmoothResults) -> bool:
+    """Compare the responses, and the covariates that both fits use."""
+    a, b = (fit.analysis.observations for fit in (first, second))
+    if first.nobs != second.nobs or not (a.design.rows and b.design.rows):
+        return first.nobs == second.nobs
+    # Rows that were dropped in turn leave other labels; a table that was labelled afresh does not.
+    labels = a.index.equals(b.index) or not (a.dropped and b.dropped)
+    return labels and np.array_equal(a.response.y, b.response.y)
 
 
-def _spans(larger: SmoothResults, smaller: SmoothResults) -> bool:
-    target = smaller.analysis.fit.predictor
-    rest = target - larger.analysis.fit.smoother.apply(target)
-    return bool(np.abs(rest).max() <= 1e-6 * target.std() + 1e-9 * np.abs(target).max())
+def _difference(first: SmoothResults, second: SmoothResults) -> str | None:
+    """Say what keeps two fits' likelihoods from being of the same thing, if anything does."""
+    a, b = (fit.analysis.response for fit in (first, second))
+    if not _same_rows(first, second):
+        return "their rows or response"
+    if a.family.counts != b.family.counts:
+        return "that one has probabilities and the other densities"
+    if not (a.family.of_mean and b.family.of_mean):
+        return None if a.family.description == b.family.description else "what they estimate"
+    repeats = a.family.counts and len(a.y) == len(b.y) and not np.allclose(a.weights, b.weights)
+    return "their weights" if repeats else None
 
 
-def _label(result: SmoothResults) -> str:
-    options = result.analysis.options
-    notes = [options.method] * (options.method != "smooth_backfit")
-    notes += ["classic"] * options.classic + ["oracle step"] * options.oracle_step
-    return result.model.formula + (f" [{', '.join(notes)}]" if notes else "")
+def _beyond(small: Design, large: Design) -> str | None:
+    """Name something that the first design can fit and the second cannot."""
+    if extra := [name for name in small.predictors if name not in large.predictors]:
+        return ", ".join(extra)
+    spaces = [_space(large, term) for term in large.terms.smooth]
+    for term in small.terms.smooth:
+        if not any(_space(small, term) <= space for space in spaces):
+            return term.label
+    for label in (term.label for term in small.terms.random):
+        if not any(label[:-1] + "," in t.label or label == t.label for t in large.terms.random):
+            return label
+    dense = [large.points.terms[t.label] for t in large.terms.linear if not t.coded]
+    columns = np.column_stack([np.full(large.rows, 1.0 * bool(spaces)), *dense])
+    for own in (t for t in small.terms.linear if t.label not in large.points.terms):
+        x, names = small.points.terms[own.label], set(small.sources(own))
+        smoothed = any({*names, LINE} <= space for space in spaces)
+        rest = x - columns @ np.linalg.lstsq(columns, x)[0]
+        if not smoothed and (own.coded or np.abs(rest).max() > 1e-6 * np.abs(x).max()):
+            return own.label
+    return None
+
+
+def _space(design: Design, term: Smooth) -> set[str]:
+    """Return the columns of which a term can be any function, with `LINE` unless it is cyclic."""
+    names = {name for own in (*term.covariates, term.by or "") for name in design.columns_of(own)}
+    return names if all(map(term.is_cyclic, range(len(term.covariates)))) else {*names, LINE}
+
+
+def _labels(results: Sequence[SmoothResults]) -> list[str]:
+    """Label each fit by its formula, and by the options in which the fits differ."""
+    options = pd.DataFrame([_options(result) for result in results], dtype=str)
+    told = options.loc[:, options.nunique() > 1].to_numpy()
+    notes = [", ".join(filter(None, own)) for own in told]
+    each = zip(results, notes, strict=True)
+    labels = pd.Series([r.model.formula + f" [{own}]" * bool(own) for r, own in each], dtype=str)
+    turns = labels.groupby(labels).cumcount() + 1
+    return [label + f" ({k})" * (k > 1) for label, k in zip(labels, turns, strict=True)]
+
+
+def _options(result: SmoothResults) -> list[str]:
+    options, request = result.analysis.options, result.analysis.observations.request
+    return [
+        result.analysis.fit.family.description,
+        options.method * (options.method != "smooth_backfit"),
+        "classic" * options.classic,
+        "oracle step" * options.oracle_step,
+        options.criterion or "",
+        f"variance {request.variance}" * (request.variance != "auto"),
+        f"serial {request.serial}" * (request.serial != "auto"),
+        "weighted" * (request.weights is not None),
+    ]

@@ -160,8 +160,15 @@ class FitStatistics:
 
     @property
     def use_t(self) -> bool:
-        """As in statsmodels: t for a Gaussian model with plain errors, and otherwise normal."""
-        return self.analysis.use_t
+        """Whether the coefficients have t distributions, and not normal ones."""
+        finite = np.isfinite([self.analysis.degrees.usual, *self.analysis.coefficients.dfs])
+        return bool(finite.any())
+
+    @property
+    @single_threaded_blas
+    def df_params(self) -> pd.Series:
+        """Each coefficient's df: Satterthwaite's beside re() or clusters; inf for the normal."""
+        return self._by_parameter(self.analysis.coefficients.dfs)
 
     @property
     @single_threaded_blas
@@ -185,22 +192,22 @@ class FitStatistics:
 
     @property
     def pvalues(self) -> pd.Series:
-        df = self.analysis.df
+        df = self.df_params.to_numpy()
         return self._by_parameter(two_sided(self.params.to_numpy(), self.bse.to_numpy(), df)[1])
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        reach = critical_value(alpha, self.analysis.df) * self.bse
+        reach = critical_value(alpha, self.df_params.to_numpy()) * self.bse
         return pd.DataFrame({0: self.params - reach, 1: self.params + reach})
 
     def f_test(self, r_matrix: Any) -> Any:
         """Test hypotheses about `params`: text such as "a = b, c = 0", a matrix, or (R, q)."""
         clusters = self.analysis.cluster_count
         df = float(clusters - 1) if clusters else self.df_resid
-        return coefficients.f_test(r_matrix, self.params, self.cov_params().to_numpy(), df)
+        return coefficients.f_test(r_matrix, self.params, self.analysis.coefficients, df)
 
     def wald_test_terms(self) -> Any:
         """A joint test for each linear term, such as all the levels of a factor."""
-        return coefficients.test_terms(self.analysis.coefficients, self.analysis.df)
+        return coefficients.test_terms(self.analysis.coefficients)
 
     @property
     def _parameter_count(self) -> float:

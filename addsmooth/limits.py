@@ -22,6 +22,7 @@ class Limit:
 _DEFAULT = "Use the default fit of lla() or s(), whose cost is linear in the rows"
 
 COVARIATES = Limit(50, "covariates in one term", "Move some into s() terms")
+TERMS = Limit(200_000, "products of terms", "Write fewer interactions, or use lla()")
 COMPONENTS = Limit(200, "smooth curves", "Merge levels of `by`, or make some terms linear")
 LEVELS = Limit(2_000, "factor levels", "Merge rare levels, or use it alone, in re() or in s()")
 LINEAR_COLUMNS = Limit(4_000, "linear columns", "Merge rare levels, or drop an interaction")
@@ -37,5 +38,7 @@ BOX_BANDWIDTHS = Limit(60, "bandwidths across a box", "Widen `local_h`, or narro
 BOX_ROWS = Limit(20_000, "rows for an estimator that solves a system at every row", _DEFAULT)
 GROUPS = Limit(1_000_000, "groups", "Merge groups")
 COVARIANCES = Limit(6_000, "rows in one covariance matrix", "Use standard errors, or fewer points")
+DRAWS = Limit(1_000_000_000, "values (rows x draws)", "Ask for fewer draws, or fewer rows")
+LAGS = Limit(100_000_000, "values (rows x lags)", "Give fewer lags, or clusters of time")
 CROSSED = Limit(10_000, "group effects beside its largest factor's", "Drop a grouping, or a slope")
 INNER_LEVELS = Limit(60, "levels in a factor inside a smooth term", "Use re(g, s(x)) for many")

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from addsmooth.data import table
+from addsmooth.data.labels import without_twins
 from addsmooth.data.observations import Observations, Request, missing_counts, usable
 from addsmooth.data.scope import callers_scope
 from addsmooth.data.specification import Specification
@@ -174,7 +175,7 @@ class SmoothModel(Specification):
             frame, keep = self.source or own
             if np.shape(values) == (len(rows.index),) != (len(frame),):
                 frame, keep = own
-            found[name] = table.subset(table.row_values(frame, values, name), keep)
+            found[name] = without_twins(table.subset(table.row_values(frame, values, name), keep))
         if not found or (known := usable(found, rows.request.missing)).all():
             return rows, found
         if not known.any():

@@ -38,6 +38,8 @@ def analyse(rows: Observations, options: Options, choice: CovarianceChoice) -> A
             "estimator."
         )
     copies = copies_among(rows)
+    if rows.response.sampled and not choice.robust:
+        choice = replace(choice, name="HC1")  # sampling weights say nothing of a row's variance
     errors, base = Errors.of(rows, choice.clusters, copies), base_problem(rows, options)
     if copies is not None:
         choice = choice if choice.units is not None else replace(choice, clusters=copies)
@@ -70,10 +72,11 @@ def announced(analysis: Analysis) -> Analysis:
         other = "another link" if fit.family.of_mean else "a more central quantile"
         warn(f"Reweighting did not converge. Try fewer terms, or {other}.", ConvergenceWarning)
     elif analysis.overdispersed and not analysis.choice.robust:
+        allowed = analysis.variance * fit.precision > 1
+        harm = "the likelihood and AIC mislead" if allowed else "errors are too small"
         warn(
             f"{name} is overdispersed: it varies {analysis.dispersion:.3g} times as much as the "
-            f"{fit.family.name} family allows, so errors are too small and curves too wiggly. "
-            f"Use {fit.family.remedy}.",
+            f"{fit.family.name} family allows, so {harm}. Use {fit.family.remedy}.",
             DispersionWarning,
         )
     return analysis

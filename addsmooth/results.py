@@ -184,18 +184,21 @@ class SmoothResults(FitStatistics):
         fit, design = analysis.fit, analysis.design
         linked = which == "mean" and fit.family.link
         factor = fit.family.mean_slopes(analysis.predictor(rows))[0] if linked else 1
-        names, count = slopes.smooth_arguments(design), len(rows.points)
-        stencils = ((name, slopes.stencil(fit, design, rows, name)) for name in names)
-        return rows.frame({name: factor * slopes.slope(fit, own, count) for name, own in stencils})
+        names = slopes.smooth_arguments(design)
+        stencils = (
+            (name, slopes.stencil(fit, analysis.observations, rows, name)) for name in names
+        )
+        return rows.frame({name: factor * slopes.slope(fit, *own) for name, own in stencils})
 
-    def get_margeff(self, at: Any = "overall") -> MarginalEffects:
+    def get_margeff(self, at: Any = "overall", *, dummy: bool = False) -> MarginalEffects:
         """Effects on the mean, with standard errors: slopes, and contrasts for factors.
 
         `at` is "overall" (the average over the rows of the fit), "mean" or "median" (one row
-        with every column there), or a table of rows to average over.
+        with every column there), or a table of rows to average over. With `dummy`, a 0/1 column
+        gets its contrast in place of a slope.
         """
         rows = at if isinstance(at, str) else self._predictions.rows(at, None)
-        return MarginalEffects.of(self.analysis.with_rows, rows)
+        return MarginalEffects.of(self.analysis.with_rows, rows, dummy)
 
     def interactions(self) -> pd.DataFrame:
         """The sets of covariates that interact, with their `edf` and `share` of the fit."""

@@ -22,11 +22,12 @@ T = TypeVar("T")
 
 MOST_THREADS = 4  # passes over the rows are bound by memory beyond that
 _bar: ContextVar[tqdm | None] = ContextVar("bar", default=None)
+_threads: ContextVar[int] = ContextVar("threads", default=0)
 
 
 def thread_count() -> int:
     """Count the threads to use. That reads several files, so a public call does it once."""
-    return _blas_limit.threads if _blas_limit.holders else _allowed_threads()
+    return _threads.get() or _allowed_threads()
 
 
 def _allowed_threads() -> int:
@@ -35,39 +36,25 @@ def _allowed_threads() -> int:
     return min(cpu_count(), MOST_THREADS, max(int(asked), 1) if asked.isdigit() else MOST_THREADS)
 
 
-class _BlasLimit:
-    """The limit is the whole process's, so overlapping calls share one, and the last lifts it."""
-
-    def __init__(self) -> None:
-        self.lock, self.holders, self.restore = threading.Lock(), 0, ExitStack()
-
-    @functools.cached_property
-    def controller(self) -> ThreadpoolController:
-        return ThreadpoolController()
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if not self.holders:
-                self.threads = _allowed_threads()
-                self.restore.enter_context(self.controller.limit(limits=1, user_api="blas"))
-            self.holders += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.holders -= 1
-            if not self.holders:
-                self.restore.close()
-
-
-_blas_limit = _BlasLimit()
+_limiting = threading.Lock()  # held by the one call that has limited BLAS
+_controller = functools.cache(ThreadpoolController)
 
 
 def single_threaded_blas(function: Callable[P, T]) -> Callable[P, T]:
-    """Threaded BLAS slows the many small solves. The engine has threads of its own for rows."""
+    """Limit BLAS, whose threads slow the many small solves. The engine has its own for rows.
+
+    The limit is the whole process's, and only the thread that set it can lift it. So of calls that
+    overlap, only the first sets it.
+    """
 
     @functools.wraps(function)
     def limited(*args: P.args, **kwargs: P.kwargs) -> T:
-        with _blas_limit:
+        if not _limiting.acquire(blocking=False):
+            return function(*args, **kwargs)
+        with ExitStack() as stack:
+            stack.callback(_limiting.release)
+            stack.callback(_threads.reset, _threads.set(_allowed_threads()))
+            stack.enter_context(_controller().limit(limits=1, user_api="blas"))
             return function(*args, **kwargs)
 
     return limited

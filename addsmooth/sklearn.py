@@ -13,11 +13,12 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from addsmooth.errors import CopiesWarning, ExtrapolationWarning, check_choice
 from addsmooth.model import smooth
 from addsmooth.projection.columns import independent
-from addsmooth.projection.points import Array
+from addsmooth.projection.points import Array, dense
 from addsmooth.terms import OPTIONS
 
 # Repeats are written out as rows only within these bounds: among fewer, copies cannot be told.
 MOST_REPEATS = 20  # whole weights are written out as rows, up to so many on average
+_ACCEPTED: Any = {"dtype": float, "accept_sparse": "csr"}  # as one-hot encoders give it
 
 
 class SmoothRegressor(RegressorMixin, BaseEstimator):
@@ -46,7 +47,8 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> SmoothRegressor:
         check_choice("term", self.term, set(OPTIONS) - {"re"})
-        X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
+        X, y = validate_data(self, X, y, **_ACCEPTED, y_numeric=True, ensure_min_samples=2)
+        X = dense(X)
         weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
         rows, weights = _repeated(np.column_stack([X, y])[weights > 0], weights[weights > 0])
         data = _frame(rows[:, :-1]).assign(y=rows[:, -1])
@@ -61,10 +63,15 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         check_is_fitted(self)
-        X = validate_data(self, X, dtype=float, reset=False)
+        X = dense(validate_data(self, X, **_ACCEPTED, reset=False))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ExtrapolationWarning)  # held-out folds often trigger it
             return self.result_.predict(_frame(X)).to_numpy(copy=True)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _formula(self, rows: Array) -> str:
         X = np.unique(rows, axis=0)[:, :-1]

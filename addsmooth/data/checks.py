@@ -4,11 +4,12 @@ import ast
 from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 
 from addsmooth import limits
 from addsmooth.data.design import Design
-from addsmooth.data.labels import check_labels
-from addsmooth.errors import SmoothError
+from addsmooth.data.labels import check_case, check_labels
+from addsmooth.errors import SmoothError, warn
 from addsmooth.projection.columns import independent
 from addsmooth.projection.points import Array, summed
 from addsmooth.runtime import single_threaded_blas
@@ -38,6 +39,7 @@ def check_design(design: Design, marked: Collection[str] = (), known_scale: bool
         _check_smooth(term, design.points.terms[term.label])
     for grouped in design.terms.random:
         _check_random(grouped, design.points.terms[grouped.label], known_scale)
+    _check_identified(design, known_scale)
     _check_collinear(design)
 
 
@@ -56,6 +58,8 @@ def _check_factors(design: Design, marked: Collection[str]) -> None:
         name, tree = design.evaluator.show(code), ast.parse(code, mode="eval").body
         if design.parsed.names.column(code) and code not in groups and name not in marked:
             check_labels(name, levels)
+        elif code in groups:
+            check_case(name, levels)
         for keyword in tree.keywords if isinstance(tree, ast.Call) else ():
             if keyword.arg == "levels":
                 listed = list(design.evaluator.run(ast.unparse(keyword.value), {}))
@@ -77,6 +81,31 @@ def _check_random(term: Term, x: Array, known_scale: bool) -> None:
         )
     if x.shape[1] > 1 and _constant(x[:, 1]):
         raise SmoothError(f"{term.covariates[1]} is constant, so {term.label} has no slope in it.")
+
+
+def _check_identified(design: Design, known_scale: bool) -> None:
+    """Warn of variances that the data cannot tell apart. The fit itself is still defined."""
+    seen, points = dict[bytes, str](), design.points.terms
+    for term in (term for term in design.terms.linear if design.terms.random):
+        if design.is_main_effect(term) and design.factors_of(term):
+            seen[_partition(points[term.label] @ (1 + np.arange(term.width)) ** 0.5)] = term.label
+    for term in design.terms.random:
+        key, count = _partition(points[term.label][:, 0]), len(term.levels_of(0) or ())
+        if (other := seen.setdefault(key, term.label)) != term.label:
+            warn(
+                f"{other} and {term.label} have the same groups, so the data cannot tell their "
+                "intercepts apart. Remove one of them."
+            )
+        if count * len(term.covariates) >= design.rows and not known_scale:
+            warn(
+                f"{term.label} has as many effects as there are rows, so its variances cannot be "
+                "told from the noise. Remove the slope."
+            )
+
+
+def _partition(codes: Array) -> bytes:
+    """Return a key that is equal for two codings of the same groups."""
+    return pd.factorize(codes)[0].tobytes()  # type: ignore[no-any-return]
 
 
 def _check_smooth(term: Smooth, x: Array) -> None:

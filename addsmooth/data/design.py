@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,8 +13,10 @@ import pandas as pd
 from formulaic.parser.types import Term as FormulaicTerm
 
 from addsmooth import limits
-from addsmooth.data import table
-from addsmooth.data.evaluation import Evaluator, PlainColumns, Scope, is_marked
+from addsmooth.data import labels, table
+from addsmooth.data.evaluation import Evaluator, PlainColumns, Scope
+from addsmooth.data.expansion import basis_size
+from addsmooth.data.factors import learn_levels
 from addsmooth.data.linear import LinearEncoder
 from addsmooth.data.names import kept
 from addsmooth.data.options import checked_options
@@ -53,12 +55,14 @@ class Design:
             for call, given in zip(parsed.calls, options, strict=True)
         ]
         scope = self.evaluator.scope(columns)
-        self.levels = dict(learned["levels"]) if learned else self._learn_levels(scope)
+        self.levels = dict(learned["levels"]) if learned else self._learned_levels(scope)
         self._coded = {t: t.factors[0].expr for t in parsed.linear if self._is_coded(t, learned)}
         dense = [term for term in parsed.linear if term not in self._coded]
         times = [alias for alias, values in scope.items() if values.dtype.kind in "mM"]
         known = learned and learned["linear"]
-        self._linear = LinearEncoder(self.evaluator, dense, times, self._width(dense), known)
+        computed = {code: own for code, own in self.levels.items() if self._is_computed(code)}
+        width = self._width(dense)
+        self._linear = LinearEncoder(self.evaluator, dense, times, computed, width, known)
         if learned:
             self.terms = Terms(learned["terms"])
             self._whole_column_codes = learned["whole_column_codes"]
@@ -78,12 +82,14 @@ class Design:
         return Design(self.parsed, empty, self.context, self.options, self.learned)
 
     def taken(self, rows: Array) -> dict[str, pd.Series]:
-        """Return the predictors' columns in some of the training rows."""
-        return {k: self.columns[k].iloc[rows].reset_index(drop=True) for k in self.predictors}
+        """Return the columns of the predictors and the offsets, in some of the training rows."""
+        names = self.parsed.columns([*self.parsed.predictors, *self.parsed.offsets])
+        return {name: self.columns[name].iloc[rows].reset_index(drop=True) for name in names}
 
     def conformed(self, columns: PlainColumns) -> dict[str, pd.Series]:
-        """Return new columns in the kinds that they had in the fit."""
-        return {name: table.conform(x, self.columns[name], name) for name, x in columns.items()}
+        """Return new columns in the kinds, and with the spellings, that they had in the fit."""
+        new = {name: table.conform(x, self.columns[name], name) for name, x in columns.items()}
+        return {name: labels.spelled_like(x, self.columns[name], name) for name, x in new.items()}
 
     def encode(
         self, columns: PlainColumns, rows: int, moved: tuple[str, pd.Series] | None = None
@@ -102,7 +108,7 @@ class Design:
         as_before = self.evaluator.scope(columns) if moved else scope
         fixed = [code for code in self.levels if code in self._fixed]
         codes = {code: self._codes(code, as_before, rows) for code in fixed}
-        terms = self._linear.arrays(scope, rows)
+        terms = self._linear.arrays(scope, codes, rows)
         for term, code in self._coded.items():
             reference = float(self.parsed.has_intercept)
             terms[self._linear.label(term)] = codes[code][:, None] - reference
@@ -116,13 +122,15 @@ class Design:
                 elif (factor := self._factor_code(call, k)) is not None:
                     data[k] = codes[factor]
                 else:
-                    data[k] = self.evaluator.numbers(code, scope, rows)
+                    clock = self._by_clock(call, k)
+                    data[k] = self.evaluator.numbers(code, scope, rows, clock=clock)
             terms[self._label(call)] = data.T
         return Points(terms)
 
-    def offset(self, columns: PlainColumns, rows: int) -> Array:
-        """The sum of the formula's offset() terms."""
-        codes = self.parsed.offsets
+    def offset(self, columns: PlainColumns, rows: int, using: Collection[str] = ()) -> Array:
+        """Sum the formula's offset() terms: all, or those `using` any of some columns."""
+        uses = {code: set(self.parsed.columns([code])) for code in self.parsed.offsets}
+        codes = [code for code in uses if not using or uses[code] & set(using)]
         scope = self.evaluator.scope({name: columns[name] for name in self.parsed.columns(codes)})
         return sum((self.evaluator.numbers(code, scope, rows) for code in codes), np.zeros(rows))
 
@@ -175,10 +183,10 @@ class Design:
         number = values.dtype != bool and not table.is_text(values)
         return number and any(code in linear or code not in factors for code in plain)
 
-    def held_at(self, statistic: str) -> dict[str, Any]:
-        """Return each numeric predictor's "mean" or "median"."""
+    def held_at(self, statistic: str, weights: Array) -> dict[str, Any]:
+        """Return each numeric predictor's weighted "mean" or "median"."""
         numeric = [k for k in self.predictors if self.is_numeric(k) and not self.is_discrete(k)]
-        return {name: table.typical(self.columns[name], statistic) for name in numeric}
+        return {name: table.typical(self.columns[name], statistic, weights) for name in numeric}
 
     def in_empty_cells(self, columns: PlainColumns, rows: int) -> list[str]:
         """List the interactions of factors in which some rows have a cell that the fit lacked."""
@@ -220,27 +228,21 @@ class Design:
         computed = [c for c in codes if names.columns(c) and not names.column(c) and " @ " not in c]
         return [code for code in computed if not self.evaluator.is_row_wise(code, self.columns)]
 
-    def _learn_levels(self, scope: Scope) -> dict[str, pd.Index]:
-        """Find the factors. In s() nothing is one, and in lla() only text and C() are."""
-        parsed, levels = self.parsed, {}
-        groups = {call.arguments[0] for call in parsed.calls if call.kind == "re"}
-        either = {factor.expr for term in parsed.linear for factor in term.factors}
-        either |= {call.by for call in parsed.calls}
-        inner = {code for c in parsed.calls if c.kind in ("lla", "ladd") for code in c.arguments}
-        for code in parsed.predictors:
-            if code not in groups:
-                if code not in either | inner or not parsed.columns([code]):
-                    continue
-                values = self.evaluator.run(code, scope)
-                plain = np.ndim(values) == 1 and not is_marked(values)
-                start = pd.Series(values[:0]) if plain else None
-                text = start is not None and start.dtype.kind in "OUT"
-                if not (is_marked(values) or (text and (code in either or table.is_text(start)))):
-                    continue
-            factor = self.evaluator.factor(code, scope, self.rows)
-            levels[code] = factor.cat.remove_unused_categories().cat.categories
-            limits.GROUPS.check(len(levels[code]), self.evaluator.show(code))
-        return levels
+    def _learned_levels(self, scope: Scope) -> dict[str, pd.Index]:
+        for code in self.parsed.predictors:  # finding the levels evaluates them all
+            limits.LINEAR_COLUMNS.check(size := basis_size(code), self.evaluator.show(code))
+            limits.LINEAR_CELLS.check(size * self.rows, self.evaluator.show(code))
+        return learn_levels(self.evaluator, scope, self.rows)
+
+    def _is_computed(self, code: str) -> bool:
+        """Say whether formulaic would not know a factor as one: a boolean, or computed text."""
+        plain = self.parsed.names.column(code) and self.levels[code].dtype != bool
+        return self.parsed.by_dtype and not (plain or code.startswith("C("))
+
+    def _by_clock(self, call: Call, k: int) -> bool:
+        """Say whether a call's k-th column is cyclic, so that a time follows its local clock."""
+        periods = self.options[self.parsed.calls.index(call)].get("period", ())
+        return self.parsed.by_dtype and k < len(periods) and periods[k] < np.inf
 
     def _factor_code(self, call: Call, k: int) -> str | None:
         """The factor that a call's k-th column is. A `by` is one if C() makes it so anywhere."""
@@ -248,7 +250,7 @@ class Design:
         if call.kind == "re" or (k < len(call.arguments) and code not in self.levels):
             return code if call.kind == "re" and not k else None
         if k < len(call.arguments):
-            numbers = self.levels[code].dtype.kind in "iuf" and not code.startswith("C(")
+            numbers = self.levels[code].dtype.kind in "biuf" and not code.startswith("C(")
             return code if call.kind in ("lla", "ladd") and not numbers else None
         marked = self.parsed.as_in_r and self.parsed.names.column(code) and f"C({kept(code)})"
         return next((own for own in (code, marked) if own and own in self.levels), None)
@@ -274,11 +276,14 @@ class Design:
         codes = [f.expr for term in dense for f in term.factors if f.expr in self.levels]
         for code in codes:
             limits.LEVELS.check(len(self.levels[code]), self.evaluator.show(code))
-        sizes = [[len(self.levels.get(f.expr, "1")) for f in term.factors] for term in dense]
+        sizes = [[self._columns_in(f.expr) for f in term.factors] for term in dense]
         width = sum(map(math.prod, sizes))
         limits.LINEAR_COLUMNS.check(width, "The formula")
         limits.LINEAR_CELLS.check(width * self.rows, "The formula")
         return width
+
+    def _columns_in(self, code: str) -> int:
+        return len(self.levels[code]) if code in self.levels else basis_size(code)
 
     def _codes(self, code: str, scope: Scope, rows: int, unseen: bool = False) -> Array:
         """Each row's position among the levels seen in the fit. With `unseen`, -1 for another."""

@@ -17,7 +17,7 @@ TERMS = {
     "ti": "lla(a, b) in place of s(a) + s(b) + ti(a, b); test_additivity(a, b) tests the "
     "interaction",
     "lo": "ll(a, b), a local linear fit",
-    "ns": "cr(x, df=4), or s(x) to let the data choose the df",
+    "ns": "cr(x, df=4, constraints='center'), or s(x) to let the data choose the df",
 }
 OPTIONS = {
     "k": "Nodes are added where a curve needs them. To cap its df, write max_df=",
@@ -38,6 +38,8 @@ def translated(hidden: str, own_functions: Collection[str]) -> str:
         text = re.sub(r"(?<![\w.])as\.factor\(", "C(", text)
         if "factor" not in own_functions:
             text = re.sub(r"(?<![\w.])factor\(", "C(", text)
+        text = re.sub(r"\bre\(\s*1\s*\|([^()|]*)\)", r"re(\1)", text)
+        text = re.sub(rf"\bre\((?:\s*1\s*\+)?({_COLUMN})\|([^()|]*)\)", r"re(\2, \1)", text)
         text = re.sub(rf"\bre\(({_COLUMN})/({_COLUMN})\)", r"(re(\1) + re(\1:\2))", text)
         # Python has no a:b in a call, so nested groups travel as a @ b.
         pieces[k] = re.sub(rf"\bre\({_COLUMN}(:{_COLUMN})+", lambda m: m[0].replace(":", "@"), text)

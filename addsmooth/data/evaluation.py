@@ -69,13 +69,16 @@ class Evaluator:
             raise SmoothError(f"{self.show(code)} must give one value for each row.")
         return table.plain(pd.Series(values), self.show(code))
 
-    def numbers(self, code: str, scope: Scope, rows: int, remedy: str = table.AS_FACTOR) -> Array:
+    def numbers(
+        self, code: str, scope: Scope, rows: int, remedy: str = table.AS_FACTOR, clock: bool = False
+    ) -> Array:
         name = self.show(code)
-        return finite(table.numbers(self.column(code, scope, rows), name, remedy), name)
+        return finite(table.numbers(self.column(code, scope, rows), name, remedy, clock), name)
 
     def factor(self, code: str, scope: Scope, rows: int) -> pd.Series:
         """Return a factor as a Categorical. Nested groups, a @ b, have the labels "a:b"."""
-        each = [self.column(own, scope, rows).astype("category") for own in code.split(" @ ")]
+        parts = [self._as_given(own, scope) for own in code.split(" @ ")]
+        each = [self.column(own, scope, rows).astype("category") for own in parts]
         factor = each[0]
         for inner in (own.cat for own in each[1:]):
             outer, count = factor.cat, len(inner.categories)
@@ -104,6 +107,11 @@ class Evaluator:
             if not same:
                 return False
         return True
+
+    def _as_given(self, code: str, scope: Scope) -> str:
+        """Name a boolean column by its own values, and not by 0 and 1."""
+        boolean = code in scope and scope[kept(code)].dtype == bool
+        return kept(code) if boolean and self.parsed.by_dtype else code
 
 
 def is_marked(values: Any) -> bool:

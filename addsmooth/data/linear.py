@@ -23,7 +23,8 @@ SPARSE_CELLS = 10_000_000  # beyond so many, formulaic's dense matrices would be
 class LinearEncoder:
     """`times` are the aliases of dates and durations, which stand for days where they are bare.
 
-    `learned` is what an earlier encoder learned from the training rows.
+    `computed` holds the levels of factors that come as codes, and `learned` is what an earlier
+    encoder learned from the training rows.
     """
 
     def __init__(
@@ -31,11 +32,14 @@ class LinearEncoder:
         evaluator: Evaluator,
         terms: Sequence[FormulaicTerm],
         times: Collection[str],
+        computed: Mapping[str, pd.Index],
         width: int,
         learned: Mapping[str, Any] | None = None,
     ) -> None:
         self.evaluator, self.terms, self.times, self.width = evaluator, terms, times, width
         self._codes = [factor.expr for term in terms for factor in term.factors]
+        own = [code for code in computed if code in self._codes]
+        self._computed = {f"_f{k}_": (code, computed[code]) for k, code in enumerate(own)}
         self._spec: ModelSpec | None = None
         self._learned = learned
 
@@ -48,7 +52,7 @@ class LinearEncoder:
         levels = {k: list(state["categories"]) for k, (_, state) in states if "categories" in state}
         return {"transforms": self._spec.transform_state, "levels": levels}
 
-    def arrays(self, scope: Scope, rows: int) -> dict[str, Array]:
+    def arrays(self, scope: Scope, codes: Mapping[str, Array], rows: int) -> dict[str, Array]:
         if self._codes in ([], ["1"]):
             return {INTERCEPT: np.ones((rows, 1))} if self._codes else {}
         used = {k: values for k, values in scope.items() if any(k in code for code in self._codes)}
@@ -56,6 +60,8 @@ class LinearEncoder:
             if alias in self._codes and values.dtype.kind == "f":
                 finite(values.to_numpy(), self.evaluator.show(alias))
         days = {_in_days(a): table.numbers(scope[a], a) for a in self.times if a in self._codes}
+        for name, (code, levels) in self._computed.items():
+            used[name] = pd.Categorical.from_codes(codes[code], levels.astype(str))
         frame = pd.DataFrame(used | days, index=range(rows), copy=False)
         output = "sparse" if rows * self.width > SPARSE_CELLS else "numpy"
         try:
@@ -85,6 +91,9 @@ class LinearEncoder:
             if not at:
                 raise SmoothError(f"{self.label(term)} has a single level. Remove it.")
             columns = [re.sub(r"\b_d(\d+_)\b", r"_v\1", names[k]) for k in at]
+            for name, (code, levels) in self._computed.items():
+                dummy = f"{name}[T.True]" if levels.dtype == bool else name  # as a 0/1 column
+                columns = [own.replace(dummy, code).replace(name, code) for own in columns]
             for factor in term.factors:
                 if column := self.evaluator.parsed.names.column(factor.expr):
                     columns = [_outside_calls(name, factor.expr, column) for name in columns]
@@ -96,9 +105,12 @@ class LinearEncoder:
         return INTERCEPT if label == "1" else label
 
     def _first_spec(self) -> ModelSpec:
+        names = {code: _in_days(code) for code in self.times}
+        names |= {code: name for name, (code, _) in self._computed.items()}
+
         def recoded(factor: Factor) -> Factor:
-            dated = factor.expr in self.times
-            return Factor(_in_days(factor.expr), eval_method="lookup") if dated else factor
+            name = names.get(factor.expr)
+            return Factor(name, eval_method="lookup") if name else factor
 
         terms = [FormulaicTerm(map(recoded, term.factors)) for term in self.terms]
         formula, kind = Formula(terms, _ordering="none"), Factor.Kind.CATEGORICAL

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import zip_longest
 from typing import Any
 
@@ -15,6 +15,7 @@ from addsmooth.data import table
 from addsmooth.data.checks import check_design
 from addsmooth.data.design import Design
 from addsmooth.data.evaluation import Evaluator, PlainColumns
+from addsmooth.data.labels import without_twins
 from addsmooth.data.parse import Parsed, check_names, parse
 from addsmooth.data.response import Response
 from addsmooth.data.scope import Scope, captured, outside_columns, term_options
@@ -25,6 +26,8 @@ from addsmooth.projection.points import Array, Points
 from addsmooth.terms.term import Term
 
 NOISE = "noise"  # the name of the predictor that a `variance` formula gives
+FEWEST_RARE = 15  # rows of the rarer outcome, to tell sampling weights from counts,
+MANY_TRIALS = 20, 3  # and their mean weight: in a linear model, and where a curve could follow it
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,10 +108,15 @@ class Request:
         return list(dict.fromkeys([*own, *sides, *self.series_columns]))
 
     @property
+    def groupings(self) -> list[str]:
+        """The code of each re() term's groups."""
+        return [call.arguments[0] for call in self.parsed.calls if call.kind == "re"]
+
+    @property
     def possible_factors(self) -> list[str]:
         """The columns that may be factors although they hold numbers."""
         marked = [code for code in self.parsed.predictors if code.startswith("C(")]
-        groups = [call.arguments[0] for call in self.parsed.calls if call.kind == "re"]
+        groups = [code for code in self.groupings if " @ " not in code]
         return self.parsed.columns([*marked, *groups])
 
     def rows(
@@ -128,7 +136,8 @@ class Request:
         if self.parsed.failures and keep.any():  # a row without trials says nothing
             evaluator = Evaluator(self.parsed, self.context)
             keep[keep] = sum(_counts(evaluator, _subset(columns, keep))) > 0
-        return _subset(columns, keep), w[keep], shift[keep], keep
+        columns = {k: without_twins(values) for k, values in _subset(columns, keep).items()}
+        return columns, w[keep], shift[keep], keep
 
     def response(
         self, design: Design, columns: PlainColumns, weights: Array, offset: Array
@@ -145,7 +154,9 @@ class Request:
                 y = _second_level(values, design)
             else:
                 y = evaluator.numbers(parsed.response, scope, rows, table.AS_RESPONSE)
-        return Response.of(y, weights, offset + design.offset(columns, rows), self.family)
+        single = self.family.binary and not parsed.failures and np.array_equal(y, y * y)
+        sampled = single and parsed.by_dtype and _are_sampling_weights(weights, y, design, columns)
+        return Response.of(y, weights, offset + design.offset(columns, rows), self.family, sampled)
 
     def _check(self) -> None:
         check_choice("value of missing", self.missing, ("drop", "raise"))
@@ -216,6 +227,24 @@ class Observations:
     def learned(self) -> list[dict[str, Any]]:
         return [design.learned for design in (self.design, *self.sides.values())]
 
+    def offset_following(self, columns: PlainColumns, rows: int) -> Array:
+        """Return the part of the offset that follows the predictors, at these values of theirs."""
+        names, given = self.design.predictors, self.request.named.get("offset", "")
+        own = table.numbers(columns[given], given) if given in names else 0
+        return np.asarray(own + self.design.offset(columns, rows, [*names, ""]))
+
+    @cached_property
+    def offset_apart(self) -> Array:
+        """The rest of the offset, which each row keeps when its predictors are changed."""
+        design = self.design
+        return self.response.offset - self.offset_following(design.columns, design.rows)
+
+    @property
+    def success(self) -> str | None:
+        """The label that counts as 1, if the response has labels."""
+        values = self.design.columns.get(self.design.response_name)
+        return values.cat.categories[-1] if values is not None and table.is_text(values) else None
+
     def side_terms(self, name: str) -> list[Term]:
         """Return a further predictor's terms, under labels that the mean's cannot have."""
         return [replace(term, label=f"({name}) {term.label}") for term in self.sides[name].terms]
@@ -271,6 +300,22 @@ def _counts(evaluator: Evaluator, columns: PlainColumns) -> list[Array]:
         if (values < 0).any():
             raise SmoothError(f"{name} counts trials in cbind(), but has {values.min():g}.")
     return counts
+
+
+def _are_sampling_weights(weights: Array, y: Array, design: Design, columns: PlainColumns) -> bool:
+    """Say whether the weights of 0/1 rows cannot count trials.
+
+    Whole ones cannot if the rarer outcome has many trials in a row, and yet the other outcome
+    seldom has a row with the same covariates.
+    """
+    if not np.allclose(weights, weights.round()):
+        return True
+    rare = y == (y.mean() < 0.5)
+    if rare.sum() < FEWEST_RARE or weights[rare].mean() < MANY_TRIALS[bool(design.terms.smooth)]:
+        return False
+    covariates = pd.DataFrame({name: columns[name] for name in design.predictors} or {0: 0 * y})
+    patterns = pd.util.hash_pandas_object(covariates, index=False).to_numpy()
+    return bool(np.isin(patterns[rare], patterns[~rare]).mean() < 0.5)
 
 
 def _second_level(values: pd.Series, design: Design) -> Array:

@@ -14,6 +14,7 @@ from formulaic.transforms import TRANSFORMS
 
 from addsmooth import limits
 from addsmooth.data import dialect
+from addsmooth.data.expansion import term_count
 from addsmooth.data.names import Names, kept
 from addsmooth.errors import SmoothError, check_choice, unknown
 from addsmooth.terms import OPTIONS
@@ -39,7 +40,11 @@ class Call:
 
 @dataclass(frozen=True)
 class Parsed:
-    """For cbind(successes, failures), `response` is the first and `failures` the second."""
+    """A formula in parts. For cbind(a, b), `response` is a and `failures` is b.
+
+    Without `by_dtype`, as in files before format 4, booleans are numbers, cycles follow UTC, and
+    binomial weights always count trials.
+    """
 
     names: Names
     response: str
@@ -49,6 +54,7 @@ class Parsed:
     offsets: tuple[str, ...] = ()
     failures: str | None = None
     as_in_r: bool = True
+    by_dtype: bool = True
 
     @property
     def response_name(self) -> str:
@@ -98,6 +104,7 @@ def parse(
     if as_in_r:
         hidden = dialect.translated(hidden, functions)
         dialect.refuse_bars(hidden)
+    limits.TERMS.check(term_count(hidden, len(dot)), "The formula")
     whole = _formula(hidden, text, [])
     sides = getattr(whole, "lhs", None), getattr(whole, "rhs", None)
     if not all(isinstance(side, SimpleFormula) for side in sides):

@@ -11,21 +11,28 @@ from addsmooth.projection.points import Array
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """`weights` are in a `unit` that gives them mean 1, unless the family counts with them."""
+    """`weights` are in a `unit` that gives them mean 1, unless the family counts with them.
+
+    Fractional weights on 0/1 rows cannot count trials. They say how the rows were `sampled`.
+    """
 
     y: Array
     weights: Array
     offset: Array
     family: Likelihood
     unit: float = 1.0
+    sampled: bool = False
 
     @classmethod
-    def of(cls, y: Array, weights: Array, offset: Array, family: Likelihood) -> Response:
-        unit = 1.0 if family.counts else float(weights.mean())
-        return cls(y, weights / unit, offset, family, unit)
+    def of(
+        cls, y: Array, weights: Array, offset: Array, family: Likelihood, sampled: bool = False
+    ) -> Response:
+        unit = 1.0 if family.counts and not sampled else float(weights.mean())
+        return cls(y, weights / unit, offset, family, unit, sampled)
 
     def take(self, rows: Array) -> Response:
-        part = Response.of(self.y[rows], self.weights[rows], self.offset[rows], self.family)
+        own = self.y[rows], self.weights[rows], self.offset[rows]
+        part = Response.of(*own, self.family, self.sampled)
         return replace(part, unit=self.unit * part.unit)
 
     def check_range(self, name: str) -> None:

@@ -1,14 +1,15 @@
 """The door: users' tables become plain pandas columns, of a few dtypes.
 
-A plain column is float64 (which `bool` and `int64` become where values are missing), a datetime,
-a timedelta, or a Categorical. It never shares memory with the caller's data.
+A plain column holds float64, integers, booleans, datetimes, timedeltas, or is a Categorical.
+Integers and booleans are nullable until their missing rows are gone. A plain column never shares
+memory with the caller's data.
 """
 
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
-import narwhals.stable.v1 as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from pandas.api import types
@@ -34,7 +35,23 @@ class _Foreign:
         return len(self.index)
 
     def __getitem__(self, name: str) -> pd.Series:
-        return self.native.select(nw.nth(self.native.columns.index(name))).to_pandas().iloc[:, 0]
+        values = self.native.get_column(name)
+        if values.dtype == nw.Categorical:
+            return _categorical(values)
+        if values.dtype in (nw.Int128, nw.UInt128):  # Arrow has no such type
+            return pd.Series(values.to_list(), dtype=object)
+        if values.dtype.is_integer() or values.dtype == nw.Boolean:  # nulls must not make floats
+            return values.to_arrow().to_pandas(types_mapper=pd.ArrowDtype)  # type: ignore[no-any-return]
+        return values.to_pandas()  # type: ignore[no-any-return]
+
+
+def _categorical(values: nw.Series[Any]) -> pd.Series:
+    """Sort the levels, unless they have an order of their own: the rows' is none."""
+    own = values.to_pandas()
+    levels = own.cat.categories
+    by_rows = values.implementation.is_polars() or levels.tolist() == own.dropna().unique().tolist()
+    chosen = nw.is_ordered_categorical(values) and not values.implementation.is_polars()
+    return own.cat.reorder_categories(levels.sort_values()) if by_rows and not chosen else own
 
 
 def is_partitioned(data: Any) -> bool:
@@ -56,7 +73,9 @@ def as_frame(data: Any) -> pd.DataFrame:
     elif not isinstance(data, pd.DataFrame):
         if is_partitioned(data):
             raise SmoothError("This call takes a table in memory: compute() part of the Dask one.")
-        native = nw.from_native(data, pass_through=True)
+        native: Any = nw.from_native(data, pass_through=True)
+        if hasattr(data, "__arrow_c_stream__") and not isinstance(native, nw.DataFrame):
+            native = nw.from_arrow(data, backend="pyarrow")
         if isinstance(native, nw.LazyFrame):
             raise SmoothError("The data are a lazy table. Call .collect() on it first.")
         if not isinstance(native, nw.DataFrame):
@@ -112,7 +131,8 @@ def plain(values: pd.Series, name: str) -> pd.Series:
         return pd.Series(values.to_numpy(copy=True), copy=False)
     values = values.reset_index(drop=True)
     if isinstance(values.dtype, pd.ArrowDtype):
-        values = pd.Series(values.array.__arrow_array__().to_pandas())  # type: ignore[attr-defined]
+        exact = values.dtype.kind in "biu"
+        values = values if exact else pd.Series(values.array.__arrow_array__().to_pandas())  # type: ignore[attr-defined]
     dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         categories = dtype.categories
@@ -124,11 +144,14 @@ def plain(values: pd.Series, name: str) -> pd.Series:
         return values.copy()
     if dtype.kind == "c":
         raise SmoothError(f"{name!r} holds complex numbers. Use their real and imaginary parts.")
-    kind = types.infer_dtype(values.dropna() if types.is_object_dtype(dtype) else values)
-    if kind in ("boolean", "integer") and not values.hasnans:
-        return pd.Series(values.to_numpy(bool if kind == "boolean" else np.int64, copy=True))
-    if kind == "integer" and values.abs().max() > 2**53:  # as floats they would merge
+    if dtype in (np.int64, bool):
+        return values.copy()
+    present = values.dropna()
+    kind = types.infer_dtype(present) if len(present) else "empty"
+    if kind == "integer" and not -(2**63) <= values.min() <= values.max() < 2**63:
         return pd.Series(pd.Categorical(values.astype(object).where(values.notna(), None)))
+    if kind in ("boolean", "integer"):
+        return _without_nulls(values.astype("boolean" if kind == "boolean" else "Int64"))
     if dtype.kind in "biuf" or kind in _NUMBERS:
         values = values.where(values.notna(), np.nan)
         return pd.Series(values.to_numpy(float, copy=True, na_value=np.nan))
@@ -138,6 +161,11 @@ def plain(values: pd.Series, name: str) -> pd.Series:
         return pd.to_timedelta(values)
     text = values if kind == "string" else values.map(str, na_action="ignore")
     return pd.Series(pd.Categorical(text.astype(object)))
+
+
+def _without_nulls(values: pd.Series) -> pd.Series:
+    nullable = isinstance(values.dtype, pd.Int64Dtype | pd.BooleanDtype)
+    return values.astype(values.dtype.numpy_dtype) if nullable and not values.hasnans else values  # type: ignore[union-attr]
 
 
 def is_factor(values: pd.Series) -> bool:
@@ -150,13 +178,17 @@ def is_text(values: pd.Series) -> bool:
     return values.dtype.kind in "OUT"
 
 
-def typical(values: pd.Series, statistic: str) -> Any:
-    """The "mean" or "median" of numbers or times."""
-    return (values.astype(float) if is_factor(values) else values).agg(statistic)
+def typical(values: pd.Series, statistic: str, weights: Array) -> Any:
+    """Return the weighted "mean" or "median" of numbers or times."""
+    x = numbers(values, "")
+    if statistic == "mean":
+        return in_kind_of(values, np.array([np.average(x, weights=weights)]))[0]
+    middle = np.quantile(x, [0.5 - 1e-12, 0.5 + 1e-12], weights=weights, method="inverted_cdf")
+    return in_kind_of(values, middle.mean(keepdims=True))[0]
 
 
-def numbers(values: pd.Series, name: str, remedy: str = AS_FACTOR) -> Array:
-    """Return a column as float64, with time in days and NaN for missing values."""
+def numbers(values: pd.Series, name: str, remedy: str = AS_FACTOR, clock: bool = False) -> Array:
+    """Return a column as float64, with time in days: as they pass, or by the local `clock`."""
     if is_factor(values):
         levels = values.cat.categories
         if levels.dtype.kind in "biuf" or not len(levels):
@@ -167,17 +199,21 @@ def numbers(values: pd.Series, name: str, remedy: str = AS_FACTOR) -> Array:
             f"Convert it with pd.to_numeric or pd.to_datetime{remedy}."
         )
     if values.dtype.kind == "M":
+        values = values.dt.tz_localize(None) if clock else values
         values = values - pd.Timestamp(0, unit="s", tz=values.dt.tz)
-    return (values / DAY if values.dtype.kind == "m" else values).to_numpy(float)
+    return (values / DAY if values.dtype.kind == "m" else values).to_numpy(float, na_value=np.nan)
 
 
-def in_kind_of(example: pd.Series, x: Array) -> Any:
+def in_kind_of(example: pd.Series, x: Array, clock: bool = False) -> Any:
     """Undo `numbers`: days become dates or durations again."""
     if example.dtype.kind not in "mM":
         return x
     elapsed = pd.TimedeltaIndex(np.round(x * 86_400e3).astype("timedelta64[ms]"))
     if example.dtype.kind == "m":
         return elapsed
+    if clock:
+        local, first = pd.Timestamp(0, unit="s") + elapsed, np.ones(len(x), bool)
+        return local.tz_localize(example.dt.tz, ambiguous=first, nonexistent="shift_forward")
     return pd.Timestamp(0, unit="s", tz=example.dt.tz) + elapsed
 
 
@@ -193,7 +229,9 @@ def conform(values: pd.Series, example: pd.Series, name: str) -> pd.Series:
             if example.dtype.kind == "m":
                 return pd.to_timedelta(values)
             values, zone = pd.to_datetime(values, format="ISO8601"), example.dt.tz
-            return values.dt.tz_convert(zone) if values.dt.tz else values.dt.tz_localize(zone)
+            return _in_zone(values, zone, name)
+        except SmoothError:
+            raise
         except ValueError:
             raise _changed(name, "times", values) from None
     if is_factor(example) and example.cat.categories.dtype.kind not in "biuf":
@@ -211,6 +249,15 @@ def conform(values: pd.Series, example: pd.Series, name: str) -> pd.Series:
     return x.astype("category") if is_factor(example) else x
 
 
+def _in_zone(times: pd.Series, zone: Any, name: str) -> pd.Series:
+    if times.dt.tz and not zone:
+        raise SmoothError(
+            f"{name!r} had no time zone in the fit, but the new data has {times.dt.tz}. Give it "
+            "as in the fit: .dt.tz_localize(None) keeps the local clock."
+        )
+    return times.dt.tz_convert(zone) if times.dt.tz else times.dt.tz_localize(zone)
+
+
 def complete_rows(columns: Iterable[pd.Series], rows: int) -> Array:
     complete = np.ones(rows, bool)
     for values in columns:
@@ -221,7 +268,7 @@ def complete_rows(columns: Iterable[pd.Series], rows: int) -> Array:
 def subset(values: pd.Series, keep: Array) -> pd.Series:
     """The kept rows, renumbered, and without levels that no longer occur."""
     values = values if keep.all() else values[keep].reset_index(drop=True)
-    return values.cat.remove_unused_categories() if is_factor(values) else values
+    return values.cat.remove_unused_categories() if is_factor(values) else _without_nulls(values)
 
 
 def _changed(name: str, kind: str, values: pd.Series) -> SmoothError:

@@ -13,6 +13,7 @@ FEWEST_COPIES = 0.02  # of the rows: fewer change nothing
 FEWEST_EXPECTED = 10.0  # disagreements that chance would have brought
 RARELY = 0.1  # of what chance would have brought
 FINE = 0.5  # a covariate is fine if it has this share of the distinct values that the finest has
+COARSE = 0.05  # a response with fewer distinct values for each row cannot show copies by itself
 
 
 def copies_among(rows: Observations) -> Array | None:
@@ -26,10 +27,13 @@ def copies_among(rows: Observations) -> Array | None:
     for name in rows.sides:
         terms |= rows.side_points(name).terms
     y, columns = response.y, [column for x in terms.values() for column in x.T]
-    if any(_distinct(x) > (1 - FEWEST_COPIES) * len(y) for x in (y, *reversed(columns[-2:]))):
-        return None  # one nearly unique column settles it
-    # A merge also brings columns in which the copies differ, and those have few values.
+    most, distinct = (1 - FEWEST_COPIES) * len(y), _distinct(y)
+    coarse = distinct < COARSE * len(y)
+    if distinct > most or (coarse and any(_distinct(x) > most for x in reversed(columns[-2:]))):
+        return None  # a nearly unique column settles it
+    # A merge also brings columns in which the copies differ: with few values, or one for each.
     counts = np.array([_distinct(column) for column in columns])
+    counts[counts > most] = 0
     fine = [columns[j] for j in np.flatnonzero(counts >= FINE * counts.max())]
     for own in [fine, columns] if counts.max() >= FEWEST_DISTINCT else [columns]:
         if (found := _copies(y, [*own, response.weights, response.offset])) is not None:

@@ -17,6 +17,7 @@ from addsmooth.search.rows import COPIES, Batch
 from addsmooth.search.stages import Settings
 
 FEWEST_IN_SERIES = 30
+MOST_TIED = 0.2  # of the rows of a series that nobody named: with more, they have units
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,24 +32,26 @@ class Errors:
 
     @classmethod
     def of(cls, rows: Observations, clusters: Array | None, copies: Array | None = None) -> Errors:
-        """Both "auto"s are for Gaussian fits that select some smoothness.
+        """Both "auto"s are for fits that select some smoothness, and the noise's is for Gaussians.
 
         A quantile's steps and errors always need the size of the noise.
         """
         request, design, family = rows.request, rows.design, rows.request.family
         smooth = design.terms.smooth
-        automatic = family.least_squares and any(term.selects_smoothness for term in smooth)
+        selected = any(term.selects_smoothness for term in smooth)
+        automatic = family.least_squares and selected
         named = [design.columns[name].rename(name) for name in request.series_columns]
         # Given windows share each row among them, so that no row can be whitened by another.
         tiled = [term.label for term in smooth if np.isfinite(term.window or ()).any()]
         if named and tiled:
             raise SmoothError(f"serial= needs the windows of {tiled[0]} selected. Remove window=.")
-        seeks_series = automatic and request.serial == "auto" and clusters is copies is None
+        seeks_series = selected and request.serial == "auto" and clusters is copies is None
+        seeks_series = seeks_series and not (tiled or family.predictors[1:])
         settings = Settings(
             [rows.side_terms(name) for name in family.predictors[1:]],
             rows.side_terms(NOISE)[1:] if NOISE in rows.sides else None,
             (automatic and request.variance == "auto") or not family.of_mean,
-            possible_series(rows) if seeks_series and not tiled else [],
+            possible_series(rows) if seeks_series else [],
             0 if clusters is None else int(clusters.max()) + 1,
         )
         sides = {k: x for name in rows.sides for k, x in rows.side_points(name).terms.items()}
@@ -78,8 +81,10 @@ def renumbered(codes: Array | None, rows: Array) -> Array | None:
     return None if codes is None else np.unique(codes[rows], return_inverse=True)[1]
 
 
-def series_of(time: pd.Series, unit: pd.Series | None = None) -> Series:
-    """Time is counted in the usual step between neighbouring rows."""
+def series_of(
+    time: pd.Series, unit: pd.Series | None = None, how: str = "serial=(time, unit)"
+) -> Series:
+    """Count time in the usual step between neighbouring rows. `how` is the way to name units."""
     moments = table.numbers(time, str(time.name), "")
     units = np.zeros(len(time), int) if unit is None else pd.factorize(unit, sort=True)[0]
     series = Series(moments, units)
@@ -91,27 +96,40 @@ def series_of(time: pd.Series, unit: pd.Series | None = None) -> Series:
     if (tied := follows & (series.gaps == 0)).any():
         raise SmoothError(
             f"{time.name} is {time[tied].iloc[0]} in more than one row of a series. "
-            "Name the unit too, as in serial=(time, unit), or aggregate those rows."
+            f"Name the unit too, as in {how}, or aggregate those rows."
         )
     step = np.quantile(series.gaps[follows], 0.5, method="lower")
     return Series((moments - moments.min()) / step, series.unit)
 
 
 def possible_series(rows: Observations) -> list[tuple[str, Series]]:
-    """Smooth covariates that order the rows as a series does: dates or even steps, without ties."""
+    """List the smooth covariates that order the rows as a series does: dates, or even steps."""
     design, found = rows.design, {}
     for term in design.terms.smooth * (design.rows >= FEWEST_IN_SERIES):
         for name, x in zip(term.covariates, design.points.terms[term.label].T, strict=False):
             dated = name in design.columns and design.columns[name].dtype.kind in "mM"
             if name not in found and _orders_rows(x, dated):
-                found[name] = term.label, series_of(pd.Series(x, name=name))
+                found[name] = (
+                    term.label,
+                    series_of(pd.Series(_untied(x, rows.response.y), name=name)),
+                )
     return list(found.values())
 
 
 def _orders_rows(x: Array, dated: bool) -> bool:
-
     some = np.diff(np.sort(x[: int(10 * np.sqrt(len(x)))]))  # they rule out most columns quickly
-    if some.min() <= (0 if dated else some.sum() / (4 * len(x))):
+    if not dated and some[some > 0].min(initial=np.inf) <= some.sum() / (4 * len(x)):
         return False
     gaps = np.diff(np.sort(x))
-    return bool(gaps.min() > 0 and (dated or np.mean(gaps < 1.15 * gaps.min()) > 0.5))
+    if np.mean(gaps == 0) > MOST_TIED:
+        return False
+    return bool(dated or np.mean(gaps[gaps > 0] < 1.15 * gaps[gaps > 0].min()) > 0.5)
+
+
+def _untied(x: Array, y: Array) -> Array:
+    """Spread the rows that share a time over the following step, in the order of y."""
+    order, (times, counts) = np.lexsort([y, x]), np.unique(x, return_counts=True)
+    turns = np.arange(len(x)) - np.repeat(np.cumsum(counts) - counts, counts)
+    untied = x.copy()
+    untied[order] += np.diff(times).min() * turns / np.repeat(counts, counts)
+    return untied

@@ -18,6 +18,7 @@ from addsmooth.fitting.dispatch import Options
 from addsmooth.fitting.error_model import Errors
 from addsmooth.fitting.fit import Fit
 from addsmooth.inference.coefficients import Coefficients
+from addsmooth.inference.degrees import Degrees
 from addsmooth.inference.effects.averages import Averages
 from addsmooth.inference.effects.departure import nonadditive
 from addsmooth.inference.effects.functionals import Effects
@@ -32,8 +33,9 @@ from addsmooth.inference.tests.hypotheses import Hypotheses
 from addsmooth.inference.tests.nulls import NullModels
 from addsmooth.inference.uncertainty import OfCoefficients, OfSmoother, Uncertainty
 from addsmooth.projection.bases.groups import Groups
-from addsmooth.projection.points import Array, each_row, scale_rows
+from addsmooth.projection.points import Array, each_row, scale_rows, slices
 from addsmooth.runtime import single_threaded_blas
+from addsmooth.search.dispersion import excess_dispersion
 from addsmooth.search.stages import Settings
 from addsmooth.search.working import NoiseModel
 from addsmooth.terms.parts import Finding
@@ -108,20 +110,9 @@ class Analysis:
         """The residual df, kept positive."""
         return max(self.rows - self.edf, 1e-8)
 
-    @property
-    def use_t(self) -> bool:
-        return not self.choice.robust and self.fit.family.least_squares
-
-    @property
-    def df(self) -> float:
-        """The df of the coefficients' t distribution, as in statsmodels, or infinity."""
-        return self.room if self.use_t else np.inf
-
-    @property
-    def curve_df(self) -> float:
-        """Curves allow for the number of clusters."""
-        few = self.cluster_count and not self.fit.problem.parametric
-        return float(self.cluster_count - 1) if few else self.df
+    @cached_property
+    def degrees(self) -> Degrees:
+        return Degrees(self.fit, self.choice, self.rows, self.room, self.cluster_count)
 
     @recorded
     def has_constant(self) -> bool:
@@ -135,7 +126,7 @@ class Analysis:
     @recorded
     def variance(self) -> float:
         """The variance of the working response in a row of weight 1."""
-        if scale := self.fit.family.scale or (self.fit.selection and self.fit.selection.scale):
+        if scale := (self.fit.selection and self.fit.selection.scale) or self.fit.family.scale:
             return scale / self.fit.precision
         return (
             self.statistics.squares / self.room / (self.noise_model.fill if self.noise_model else 1)
@@ -156,7 +147,8 @@ class Analysis:
 
     @property
     def scale(self) -> float:
-        return self.variance * (self.fit.precision if self.fit.family.of_mean else 1)
+        family = self.fit.family
+        return family.scale or self.variance * (self.fit.precision if family.of_mean else 1)
 
     @recorded
     def loglike(self) -> float:
@@ -166,7 +158,7 @@ class Analysis:
     def dispersion(self) -> float:
         """Pearson's statistic over its df, if the family takes that to be 1 and rows can tell."""
         family, response = self.fit.family, self.response
-        if not family.remedy or (family.binary and np.all(response.y == response.y**2)):
+        if not family.remedy or np.array_equal(response.y, response.y**2):
             return np.nan
         return self.statistics.squares * self.fit.precision / self.room
 
@@ -174,10 +166,10 @@ class Analysis:
     def overdispersed(self) -> bool:
         if not self.dispersion > max(CLEAR_EXCESS, 1 + 5 * np.sqrt(2 / self.room)):
             return False
-        # A few rows with tiny means can inflate Pearson's statistic, but not the deviance too.
-        squares = self.fit.problem.sample.weights * self.fit.residuals**2
-        spread_out = np.sort(squares)[:-3].sum() > 0.5 * squares.sum()
-        return bool(spread_out or self.statistics.deviance > CLEAR_EXCESS * self.room)
+        # A few rows with tiny means can inflate Pearson's statistic, but not the scores' variance.
+        own, precision = self.response, self.fit.errors.weights * self.fit.precision
+        room = self.room / self.rows
+        return excess_dispersion(own.y, own.weights, self.fit.residuals, precision, room) > 1
 
     def noise_sd(self, rows: NewRows, predictor: Array, weights: Array) -> Array:
         """Return the sd of an observation about its mean."""
@@ -218,11 +210,9 @@ class Analysis:
         fit, choice, sample = self.fit, self.choice, self.fit.problem.sample
         if saved := self.known.get("uncertainty"):
             return saved(fit)  # type: ignore[no-any-return]
-        if not choice.robust and not fit.family.of_mean:
-            choice = replace(choice, name="HC1")  # the weights are only an estimate of the density
-        if not choice.robust and fit.posterior:
+        if not choice.robust and fit.posterior and fit.family.of_mean:
             return OfCoefficients.of(fit, self.variance)
-        if not choice.robust:
+        if not choice.robust and fit.family.of_mean:
             return OfSmoother(fit, each_row(np.sqrt(self.variance / sample.weights)))
         factor = choice.correction(self.rows, self.room)
         if not fit.posterior:
@@ -234,15 +224,17 @@ class Analysis:
 
     @cached_property
     def coefficients(self) -> Coefficients:
-        return Coefficients(self.effects, lambda: self.uncertainty, self.known)
+        return Coefficients(self.effects, lambda: self.uncertainty, self.degrees, self.known)
 
     @cached_property
     def averages(self) -> Averages:
-        return Averages(self.design, self.response, self.effects)
+        return Averages(self.observations, self.effects)
 
     @cached_property
     def partial(self) -> PartialEffects:
-        return PartialEffects(self.averages, self.uncertainty, self.curve_df)
+        return PartialEffects(
+            self.averages, self.support, self.uncertainty, self.degrees.of_effects
+        )
 
     @cached_property
     def support(self) -> Support:
@@ -267,7 +259,15 @@ class Analysis:
     def additivity(self, term: Smooth, x: Array) -> dict[str, Array]:
         """η, W2 and the departure from additivity, at points of a multivariate term."""
         fit = self.fit
-        eta, weight = fit.estimator.additivity(fit.problem, fit.tuning, term.label, x)
+
+        def chunk(rows: slice) -> Array:
+            return np.column_stack(
+                fit.estimator.additivity(fit.problem, fit.tuning, term.label, x[rows])
+            )
+
+        eta, weight = np.vstack(
+            [chunk(rows) for rows in slices(len(x), 1000 * bool(fit.selection))]
+        ).T
         additive = np.all(eta == 2) and np.all(weight == 1)
         rest = np.zeros(len(x)) if additive else nonadditive(self.effects, term, x)
         return {"eta": eta, "W2": weight, "nonadditive": rest}

@@ -14,6 +14,7 @@ from scipy import special
 
 from addsmooth import limits
 from addsmooth.errors import SmoothError
+from addsmooth.inference.degrees import Degrees
 from addsmooth.inference.effects.functionals import Effects
 from addsmooth.inference.recorded import Known, recorded
 from addsmooth.inference.uncertainty import OfCoefficients, Uncertainty
@@ -31,6 +32,7 @@ class Coefficients:
 
     effects: Effects
     uncertainty: Callable[[], Uncertainty]
+    degrees: Degrees
     known: Known
 
     @cached_property
@@ -52,10 +54,28 @@ class Coefficients:
     def errors(self) -> Array:
         return np.concatenate([np.zeros(0), *map(self.errors_of, self.spans)])
 
+    @property
+    def dfs(self) -> Array:
+        """The df of each coefficient's t distribution: infinite for the normal."""
+        return np.concatenate([np.zeros(0), *(self.corrections[term][1] for term in self.spans)])
+
+    @recorded
+    def corrections(self) -> dict[Term, Array]:
+        """For each term, the factors on its coefficients' variances, and their df."""
+        found = {}
+        for term in self.spans:
+            if term.coded:  # its many levels share the df of any value of the fit
+                plain = [[1.0], [self.degrees.of_predictions]]
+                found[term] = np.repeat(plain, len(term.covariates), axis=1)
+            else:
+                found[term] = self.degrees.of_coefficients(self._functionals(term))
+        return found
+
     def errors_of(self, term: Term) -> Array:
         uncertainty, unknown = self.uncertainty(), 0 * self.values[self.spans[term]]
         if not (term.coded and isinstance(uncertainty, OfCoefficients)):
-            return uncertainty.errors(self._functionals(term)) + unknown
+            errors = uncertainty.errors(self._functionals(term))
+            return errors * np.sqrt(self.corrections[term][0]) + unknown
         variances = uncertainty.variances(_dummies(term))
         if term == self.constant:
             shared = uncertainty.matrix.times(self._level)
@@ -69,13 +89,16 @@ class Coefficients:
         count = sum(len(term.covariates) for term in terms)
         limits.COVARIANCES.check(count, "The coefficients' covariance")
         none = np.zeros((self.effects.fit.smoother.size, 0))
-        return self.uncertainty().covariance(np.hstack([none, *map(self._functionals, terms)]))
+        functionals = np.hstack([none, *map(self._functionals, terms)])
+        factors = np.sqrt(np.concatenate([[], *(self.corrections[term][0] for term in terms)]))
+        return self.uncertainty().covariance(functionals) * np.outer(factors, factors)
 
-    def joint_test(self, terms: Sequence[Term], df: float) -> tuple[float, float, int]:
-        """Test that these terms are 0. Return F, or at infinite df chi-squared, p and the rank."""
+    def joint_test(self, terms: Sequence[Term]) -> tuple[float, float, int, float]:
+        """Test that some terms are 0. Return F, or at infinite df chi-squared; p, rank and df."""
         values = np.concatenate([self.values[self.spans[term]] for term in terms])
+        df = joint_df(np.concatenate([self.corrections[term][1] for term in terms]))
         statistic, rank = wald(np.nan_to_num(values), self.covariance(terms))
-        return statistic / rank if df < np.inf else statistic, f_tail(statistic, rank, df), rank
+        return statistic / rank if df < np.inf else statistic, f_tail(statistic, rank, df), rank, df
 
     def _functionals(self, term: Term) -> Array:
         dummies = _dummies(term).terms[term.label]
@@ -144,8 +167,15 @@ def constraints(hypotheses: Any, names: Sequence[str]) -> tuple[Array, Array]:
     return np.asarray(found.constraint_matrix, float), np.asarray(found.constraint_values, float)
 
 
+def joint_df(dfs: Array) -> float:
+    """Return the denominator df of a joint test: the harmonic mean of its estimates'."""
+    return np.inf if np.isinf(dfs).all() else float(1 / np.mean(1 / dfs))
+
+
 def wald(effect: Array, covariance: Array) -> tuple[float, int]:
     """The chi-squared statistic and its rank."""
+    if np.isnan(covariance).any():
+        return np.nan, len(effect)
     scale = np.sqrt(np.maximum(np.diag(covariance), 1e-290))
     values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
     keep = values > 1e-11
@@ -153,25 +183,29 @@ def wald(effect: Array, covariance: Array) -> tuple[float, int]:
     return float(z @ z), max(int(keep.sum()), 1)
 
 
-def f_test(hypotheses: Any, params: pd.Series, covariance: Array, df: float) -> Any:
+def f_test(hypotheses: Any, params: pd.Series, coefficients: Coefficients, most: float) -> Any:
+    """Test restrictions on the coefficients, with at `most` so many denominator df."""
     from statsmodels.stats.contrast import ContrastResults
 
     matrix, values = constraints(hypotheses, list(params.index))
-    effect = matrix @ params.fillna(0).to_numpy() - values
+    effect, used = matrix @ params.fillna(0).to_numpy() - values, matrix.any(axis=0)
+    covariance, matrix = coefficients.covariance()[np.ix_(used, used)], matrix[:, used]
     statistic, rank = wald(effect, matrix @ covariance @ matrix.T)
+    df = min(joint_df(coefficients.dfs[used]), most)
     return ContrastResults(F=statistic / rank, df_num=rank, df_denom=df)
 
 
-def test_terms(coefficients: Coefficients, df: float) -> Any:
-    """A joint test for each linear term."""
+def test_terms(coefficients: Coefficients) -> Any:
+    """Test each linear term as a whole."""
     from statsmodels.stats.contrast import WaldTestResults
 
-    rows = {term.label: coefficients.joint_test([term], df) for term in coefficients.spans}
-    columns = ["statistic", "pvalue", "df_constraint"]
+    rows = {term.label: coefficients.joint_test([term]) for term in coefficients.spans}
+    columns = ["statistic", "pvalue", "df_constraint", "df_denom"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
-    if df < np.inf:
-        table["df_denom"] = df
-    return WaldTestResults(None, "F" if df < np.inf else "chi2", None, table=table)
+    if np.isinf(table.df_denom).all():
+        return WaldTestResults(None, "chi2", None, table=table.drop(columns="df_denom"))
+    table["statistic"] /= table.df_constraint.where(np.isinf(table.df_denom), 1)
+    return WaldTestResults(None, "F", None, table=table)
 
 
 def f_tail(chi_squared: float, rank: int, df: float) -> float:

@@ -15,7 +15,7 @@ from addsmooth.inference.effects.partial import SCALES
 from addsmooth.inference.prediction import NewRows, Prediction
 from addsmooth.inference.uncertainty import root_of
 from addsmooth.likelihoods.gaussian import Gaussian
-from addsmooth.projection.points import Array, each_row
+from addsmooth.projection.points import Array, each_row, slices
 from addsmooth.search.working import with_mean
 from addsmooth.terms.term import INTERCEPT
 
@@ -34,6 +34,8 @@ class Predictions:
         analysis, own = self.analysis, self.analysis.observations
         if new is None:
             return self._own_rows(offset, random)
+        if offset is not None and not analysis.has_offset_argument:
+            offsets = False  # however the fit's offset was spelled, the given one replaces it
         needed = offset is None and offsets and analysis.has_offset_argument
         if needed and (offset := own.request.named.get("offset")) is None:
             raise SmoothError(
@@ -72,7 +74,7 @@ class Predictions:
         se = np.sqrt(analysis.uncertainty.variances(rows.points)) if len(values) else values
         scale = family if which == "mean" else Gaussian()
         estimates = rows.index, rows.expand(values), rows.expand(se)
-        return Prediction(*estimates, noise, analysis.curve_df, scale)
+        return Prediction(*estimates, noise, analysis.degrees.of_predictions, scale)
 
     def terms(self, new: Any, offset: Any) -> pd.DataFrame:
         rows, effects = self.rows(new, offset), self.analysis.effects
@@ -92,13 +94,16 @@ class Predictions:
         rows, fit = self.rows(new, offset, random=random), self.analysis.fit
         n, size = len(rows.points), fit.smoother.size
         limits.COVARIANCES.check(min(n, size), "sample")
+        limits.DRAWS.check(len(rows.index) * count, "sample")
         transposed = partial(fit.smoother.read_transposed, at=rows.points)
         functionals = np.eye(size) if size < n else transposed(each_row(np.ones(n)))
         root = root_of(self.analysis.uncertainty.covariance(functionals))
         errors = root @ np.random.default_rng(seed).standard_normal((len(root), count))
-        errors = fit.smoother.read(errors, rows.points) if size < n else errors
-        means = fit.family.mean(self._predictor(rows)[:, None] + errors)
-        return pd.DataFrame(rows.expand(means), rows.index)
+        predictor, out = self._predictor(rows), np.full((len(rows.index), count), np.nan)
+        for some in slices(n, count) if n else ():
+            own = fit.smoother.read(errors, rows.points.take(some)) if size < n else errors[some]
+            out[np.flatnonzero(rows.complete)[some]] = fit.family.mean(predictor[some, None] + own)
+        return pd.DataFrame(out, rows.index, copy=False)
 
     def _warn_of_distance(self, rows: NewRows) -> None:
         if remote := self.analysis.support.remote(rows.points):
@@ -117,7 +122,7 @@ class Predictions:
         shift, design = own.response.offset, own.design
         if offset is not None:
             given = table.row_numbers(pd.DataFrame(index=own.index), "offset", offset, 0)
-            shift = shift - own.offset + given
+            shift = given + (shift - own.offset) * self.analysis.has_offset_argument
         sides, complete = {k: own.side_points(k) for k in own.sides}, np.ones(design.rows, bool)
         rows = NewRows(own.index, complete, design.columns, design.points, shift, sides)
         return rows if random else rows.without_groups(design)

@@ -11,21 +11,23 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from addsmooth import limits
+from addsmooth.data.labels import check_case
 from addsmooth.data.observations import Observations
 from addsmooth.errors import SmoothError, check_choice
-from addsmooth.fitting.error_model import series_of
+from addsmooth.fitting.error_model import possible_series, series_of
 from addsmooth.fitting.fit import Fit
+from addsmooth.inference.clusters import restored
 from addsmooth.inference.statistics import Fitted
 from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.projection.blocks import Blocks
 from addsmooth.projection.covariance import Covariance
 from addsmooth.projection.moments import Moments
-from addsmooth.projection.points import Array, Matrix, Series, grouping, scale_rows
+from addsmooth.projection.points import Array, Matrix, Series, each_row, grouping, scale_rows
 from addsmooth.projection.project import project
 
 KEYWORDS = {"cluster": ("groups",), "HAC": ("maxlags", "time", "groups", "use_correction")}
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", *KEYWORDS)
-RESTORED_CLUSTERS = 2000  # beyond so many, no cluster's mean has a leverage worth restoring
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,14 +63,16 @@ class CovarianceChoice:
         maxlags: int | None = None,
         use_correction: bool = False,
     ) -> CovarianceChoice:
-        """Without a `time`, HAC follows that of `serial`, or else the order of the rows."""
+        """Without a `time`, HAC follows `serial`, a smooth covariate that is one, or the rows."""
         if name == "cluster":
-            codes = pd.factorize(groups, sort=True)[0]
+            codes, labels = pd.factorize(groups, sort=True)
             if codes.max() < 1:
                 raise SmoothError("Cluster groups must hold at least two clusters, but hold 1.")
+            check_case("groups", pd.Index(labels.tolist()))
             return cls(name, codes)
         if name != "HAC":
             return cls(name)
+        found = possible_series(rows) if time is None and groups is None else []
         n = rows.design.rows
         named = [rows.design.columns[c].rename(c) for c in rows.request.series_columns]
         if time is None and named:
@@ -78,8 +82,13 @@ class CovarianceChoice:
             time = units.groupby(units, observed=True).cumcount()
         if maxlags is None:
             maxlags = int(4 * (n / 100) ** (2 / 9))  # Newey and West's (1994) rule
-        series = series_of(time.rename(time.name or "time"), groups)
-        return cls(name, None, series, min(int(maxlags), n), bool(use_correction))
+        if maxlags >= n:
+            raise SmoothError(f"maxlags must be below the {n} rows, not {maxlags:,}.")
+        limits.LAGS.check(n * (maxlags + 1), "HAC")
+        unit = "cov_kwds={'time': ..., 'groups': ...}"
+        series = series_of(time.rename(time.name or "time"), groups, unit)
+        series = found[0][1] if found and not named else series
+        return cls(name, None, series, int(maxlags), bool(use_correction))
 
     @property
     def robust(self) -> bool:
@@ -112,12 +121,17 @@ class CovarianceChoice:
         """Return S, a column for each unit: SS' estimates the covariance of W times the errors."""
         sample, residuals = fit.problem.sample, fit.residuals
         if self.clusters is not None and not fit.problem.parametric:
-            residuals = restored_cluster_means(fit, residuals, self.clusters)
+            both = sample.weigh(np.column_stack(restored(fit, residuals, self.clusters)))
+            own = [grouping(self.clusters, column, self.cluster_count) for column in both.T]
+            return sparse.hstack(own, format="csr") if both[:, 1].any() else own[0]
         weighed = sample.weigh(residuals[:, None])[:, 0]
         if self.clusters is not None:
             return grouping(self.clusters, weighed, self.cluster_count)
         if self.series is not None:
             return scale_rows(weighed, _bartlett(self.series, self.lags))
+        if not self.robust and sample.series is None:  # a quantile's scores all have one variance
+            given = fit.problem.unweighted.sample.weights
+            return each_row(given * np.sqrt(np.mean((weighed / given) ** 2)))
         own = sample.root @ residuals
         if self.name in ("HC2", "HC3"):
             own = own / self.deflation(fit.smoother.leverage)
@@ -161,16 +175,3 @@ def merged(noise: Matrix, fit: Fit, most: int, seed: int | None = 0) -> Matrix:
     rank = np.argsort(np.argsort(first, kind="stable"))
     signs = np.random.default_rng(seed).choice([-1.0, 1.0], count)
     return noise @ grouping(rank % most, signs[rank], min(count, most))
-
-
-def restored_cluster_means(fit: Fit, residuals: Array, groups: Array) -> Array:
-    """Give each cluster's mean residual back what the fit took from it, as HC2 does for a row."""
-    w, count = fit.problem.sample.weights, int(groups.max()) + 1
-    if count > RESTORED_CLUSTERS or count * fit.smoother.size > RESTORED_CLUSTERS * 20_000:
-        return residuals
-    smoother, mass = fit.smoother, np.bincount(groups, w)
-    shares = grouping(groups, w / mass[groups], count)
-    means = smoother.read_transposed(shares, fit.problem.sample.points)
-    leverage = np.sum(means * smoother.solve(grouping(groups, np.ones(len(w)), count)), axis=0)
-    factor = 1 / np.sqrt(1 - np.clip(leverage, 0, 0.9)) - 1
-    return np.asarray(residuals + (factor * np.bincount(groups, w * residuals) / mass)[groups])

@@ -10,6 +10,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -22,6 +23,7 @@ from addsmooth.projection.covariance import Covariance
 from addsmooth.projection.points import Array, Matrix, stacked
 
 ROOT_COLUMNS = 1000
+ROUNDS, ROUNDS_PER_LEVERAGE = (4, 32), 200  # of smoothing the residuals, to estimate the bias
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,7 @@ class Uncertainty(ABC):
         """How many standard errors a simultaneous band adds for bias.
 
         The estimate is what smoothing the residuals would add. The errors of penalised curves
-        allow for most of it, so their band takes the mean. Any other takes the largest, after four
+        allow for most of it, so their band takes the mean. Any other takes the largest, after more
         rounds: averaging shrinks an interaction's variance, and not its bias.
         """
         sizes = np.abs(functionals.T @ self._bias) / (errors + 1e-8 * errors.max() + 1e-300)
@@ -60,12 +62,15 @@ class Uncertainty(ABC):
         fit, smoother = self.fit, self.fit.smoother
         if fit.posterior:  # the weighted residuals' sums are the penalty's pull
             solution, steps = fit.posterior.solution, [fit.coefficients[:, 0]]
-            for _ in range(1 if self._only_curves else 4):
+            # The more leverage its rows have, the less of its bias a fit leaves in the residuals.
+            leverage = solution.shares[:-1].sum() / solution.moments.rows
+            rounds = int(np.clip(ROUNDS_PER_LEVERAGE * leverage, *ROUNDS))
+            for _ in range(1 if self._only_curves else rounds):
                 steps.append(solution.divide(solution.columns.pull(steps[-1])[:, None])[:, 0])
             return np.asarray(np.sum(steps[1:], axis=0))
         residuals = fit.residuals[:, None]
         bias = step = smoother.solve(residuals)
-        for _ in range(3):
+        for _ in range(ROUNDS[0] - 1):
             residuals = residuals - smoother.read(step, fit.problem.sample.points)
             step = smoother.solve(residuals)
             bias = bias + step
@@ -151,17 +156,17 @@ class OfSmoother(Uncertainty):
         return smoother.solve(merged(self.noise, self.fit, ROOT_COLUMNS))
 
 
-def critical_value(alpha: float, df: float) -> float:
+def critical_value(alpha: float, df: Any) -> Any:
     if not 0 < alpha < 1:
         raise SmoothError(f"alpha must be between 0 and 1, not {alpha!r}.")
-    return float(special.stdtrit(min(df, 1e15), 1 - alpha / 2))
+    return special.stdtrit(np.minimum(df, 1e15), 1 - alpha / 2)
 
 
-def two_sided(estimates: Array, errors: Array, df: float) -> tuple[Array, Array]:
+def two_sided(estimates: Array, errors: Array, df: Array | float) -> tuple[Array, Array]:
     """t statistics and their p-values. An exact fit has infinite or undefined ones."""
     with np.errstate(divide="ignore", invalid="ignore"):
         statistics = estimates / errors
-    return statistics, 2 * special.stdtr(min(df, 1e15), -np.abs(statistics))
+    return statistics, 2 * special.stdtr(np.minimum(df, 1e15), -np.abs(statistics))
 
 
 def simultaneous_value(covariance: Array, alpha: float, df: float) -> float:

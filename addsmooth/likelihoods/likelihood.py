@@ -236,10 +236,13 @@ class Likelihood:
         for i, j in zip(*np.triu_indices(size, 1), strict=True):
             both = values[tuple(axes[i] + axes[j])]
             curvature[i, j] = curvature[j, i] = above[i] + above[j] - centre - both
+        low, high = np.transpose(self.shape_bounds)
+        free = ~np.where(gradient < 0, self.shape <= low, self.shape >= high)  # or held at a bound
+        gradient, curvature = gradient * free, curvature * np.outer(free, free)
         sizes, vectors = np.linalg.eigh(curvature / SHAPE_STEP**2)
         along = vectors.T @ gradient
         step = vectors @ (along / np.maximum(sizes, np.abs(along) + 1e-12))  # at most 1 each way
-        better = np.clip(self.shape + step, *np.transpose(self.shape_bounds))
+        better = np.clip(self.shape + step, low, high)
         gain = abs(float(gradient @ (better - self.shape)))
         return replace(self, shape=tuple(better.tolist())), gain
 

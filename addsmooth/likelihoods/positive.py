@@ -9,6 +9,8 @@ from scipy import special
 from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.projection.points import Array
 
+MANY_AMOUNTS = 200
+
 
 @dataclass(frozen=True)
 class Gamma(Likelihood):
@@ -105,11 +107,16 @@ class Tweedie(Likelihood):
         return out
 
     def cdf(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
-        """The amounts above zero are taken as one Gamma with their mean and variance."""
-        zero = np.exp(-self._compound(mean, scale / weights)[0])
-        above = mean / (1 - zero)
-        spread = (scale / weights * self.variance(mean) + mean**2) / (1 - zero) - above**2
-        level = zero + (1 - zero) * special.gammainc(above**2 / spread, y * above / spread)
+        """Sum over the number of amounts. Where that is large, their total is nearly one Gamma."""
+        spread = (self.shape_scale if self.shape[1:] else scale) / weights
+        rate, size, shape = self._compound(mean, spread)
+        level, few = np.exp(-rate), rate < MANY_AMOUNTS
+        for count in range(1, 2 * MANY_AMOUNTS):
+            own = few & (np.abs(count - rate) < 7 * np.sqrt(rate) + 7)
+            chance = np.exp(count * np.log(rate[own]) - rate[own] - special.gammaln(count + 1))
+            level[own] += chance * special.gammainc(count * shape, (y / size)[own])
+        ratio = mean / (spread * self.variance(mean))
+        level = np.where(few, level, special.gammainc(mean * ratio, y * ratio))
         return np.where(y > 0, level, 0), level
 
     @property

@@ -13,6 +13,7 @@ from addsmooth.projection.points import Array
 BLUR = 0.5  # the kernel's sd, in units of the errors' scale over the cube root of the rows
 LEAST_SPARSITY = 0.2  # in units of that scale: tied residuals would make it zero
 SETTLED = 0.15  # a smaller change in the log of the blur or the sparsity is within their error
+ROWS_PER_DF = 1.5  # beyond the quantile: with so few, their spacing says nothing
 TIED = 0.2  # the share of the rows on one value that makes a mass of ties
 EXACT = 1e-9  # the least scale, as a share of the response's
 SHARPER = 2e-7  # the factor on the blur that leaves a fit on tied rows, to within rounding
@@ -50,7 +51,7 @@ class Quantile(Likelihood):
 
     def started(self, y: Array, weights: Array) -> Self:
         sums = self.shape_sums(y, np.zeros(1), weights, np.ones(1))
-        return replace(self, shape=tuple(sums[1:] / sums[0]))
+        return replace(self, shape=tuple(self._shape(sums, 0)))
 
     def check(self, y: Array, name: str) -> None:
         if (beyond := len(y) * min(self.tau, 1 - self.tau)) < FEWEST_BEYOND - 1e-9:
@@ -90,7 +91,7 @@ class Quantile(Likelihood):
         return np.asarray(2 * sparsity * blur * self.sd * smoothed)
 
     def shape_sums(self, y: Array, means: Array, weights: Array, masses: Array) -> Array:
-        """Return the rows' number, and that times the blur and the sparsity of their residuals."""
+        """Return the rows' number, and that times their residuals' scale and sparsity."""
         residuals, n = self.residuals(y, means[0], weights), len(y)
         sizes = np.abs(residuals - np.median(residuals))
         # Where most responses tie at the quantile, the scale comes from the other values.
@@ -101,16 +102,26 @@ class Quantile(Likelihood):
         width = (1.96**2 * 1.5 * _normal_density(z) ** 2 / (2 * z**2 + 1) / n) ** (1 / 3)
         levels = np.clip([self.tau - width, self.tau + width], 0, 1)
         sparsity = np.ptp(np.quantile(residuals, levels)) / np.ptp(levels)
-        return n * np.array([1, BLUR * scale / np.cbrt(n), max(sparsity, LEAST_SPARSITY * scale)])
+        return n * np.array([1, scale, max(sparsity, LEAST_SPARSITY * scale)])
 
     def reshaped(self, sums: Array, penalised_df: float) -> tuple[Self, float]:
-        shape = sums[1:] / sums[0]
+        shape = self._shape(sums, penalised_df)
         if np.abs(np.log(shape / self.shape)).max() < SETTLED:
             return self, 0.0
         # A small change is halved, since the residuals' quantiles follow the fit by jumps.
         near = np.abs(np.log(shape / self.shape)) < 4 * SETTLED
         shape = np.where(near, np.sqrt(shape * self.shape), shape)
         return replace(self, shape=tuple(shape.tolist())), np.inf
+
+    def _shape(self, sums: Array, df: float) -> Array:
+        """Where few rows lie beyond the quantile, the fit draws them in, and hides the sparsity.
+
+        So that is raised towards a normal distribution's, as far as the fit's df use them up.
+        """
+        n, (scale, sparsity) = sums[0], sums[1:] / sums[0]
+        normal = scale / _normal_density(special.ndtri(self.tau))
+        used = min(ROWS_PER_DF * (df + 2) / (n * min(self.tau, 1 - self.tau)), 1)
+        return np.array([BLUR * scale / np.cbrt(n), sparsity * max(normal / sparsity, 1) ** used])
 
 
 def _normal_density(z: Array) -> Array:

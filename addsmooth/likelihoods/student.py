@@ -9,15 +9,22 @@ from scipy import special
 from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.projection.points import Array
 
+MOST_LOG_DF = 6.0  # beyond, the t is the normal
+TIES_MARGIN = 3.0  # the df stay so many times above the least that tied responses allow
+
 
 @dataclass(frozen=True)
 class Student(Likelihood):
     """The shape is the log of the df, and the log of the errors' scale σ in a `unit`."""
 
     unit: float = 1.0
+    least_df: float = 1.0
 
     name = "Student t"
-    shape_bounds = ((0.0, 6.0), (-20.0, 20.0))
+
+    @property
+    def shape_bounds(self) -> tuple[tuple[float, float], ...]:  # type: ignore[override]
+        return (float(np.log(self.least_df)), MOST_LOG_DF), (-20.0, 20.0)
 
     @property
     def df(self) -> float:
@@ -32,8 +39,11 @@ class Student(Likelihood):
         return {"df": self.df, "sigma": self.sigma}
 
     def started(self, y: Array, weights: Array) -> Self:
-        sizes = np.abs(y - np.median(y))
-        return type(self)(self.link, (1.5, 0.0), True, float(np.median(sizes) or sizes.mean() or 1))
+        """With fewer df than the odds of a tie, the likelihood has no maximum as σ goes to 0."""
+        sizes, tied = np.abs(y - np.median(y)), np.unique(y, return_counts=True)[1].max()
+        least = float(np.clip(TIES_MARGIN * tied / max(len(y) - tied, 1), 1, np.exp(MOST_LOG_DF)))
+        unit, log_df = float(np.median(sizes) or sizes.mean() or 1), max(1.5, np.log(least))
+        return type(self)(self.link, (log_df, 0.0), True, unit, least)
 
     def centre(self, y: Array, weights: Array) -> float:
         return float(np.median(y))

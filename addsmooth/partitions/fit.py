@@ -63,12 +63,13 @@ def analyse_partitions(
     survey = over(data, partial(Survey.of, request, groups, most), Survey.joined)
     rows, clusters = survey.observations(request, groups)
     check_pairing(rows.design.terms, options, request.family, survey.usable)
+    cov_type = "HC1" if rows.response.sampled and cov_type == "nonrobust" else cov_type
     choice = CovarianceChoice.of(cov_type, rows, clusters)
     levels = None if clusters is None else pd.factorize(clusters, sort=True)[1].astype(object)
     errors, unit = _independent_errors(rows, options, choice.clusters), rows.response.unit
     encoder = Encoder(request, rows.design.without_rows(), unit, groups, levels)
     local = errors.batch(rows.design.points, rows.response)
-    everything = Partitions(data, survey.usable, local, encoder)
+    everything = Partitions(data, survey.usable, local, encoder, survey.checksum)
     estimator = Default(criterion=options.named_criterion)
     fit = run(estimator, base_problem(rows, options), rows.response, errors, everything)
     known = totals_of(fit, choice, everything)

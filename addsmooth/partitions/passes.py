@@ -8,11 +8,15 @@ from functools import partial, reduce
 from typing import Any
 
 import dask
+import numpy as np
 import pandas as pd
 
 from addsmooth.data import table
 from addsmooth.data.design import Design
+from addsmooth.data.evaluation import PlainColumns
+from addsmooth.data.labels import spelled_like
 from addsmooth.data.observations import Request
+from addsmooth.errors import SmoothError
 from addsmooth.projection import Points
 from addsmooth.projection.points import Array
 from addsmooth.runtime import single_threaded_blas, tick
@@ -28,11 +32,18 @@ class Partitions(Rows):
     count: int
     local: Batch
     encoder: Encoder
+    checksum: Array
     changes: tuple[Callable[[Batch], Batch], ...] = ()
 
     def total(self, work: Callable[[Batch], Sequence[Any]]) -> list[Any]:
         steps = *self.changes, work
-        return over(self.data, partial(_on_batch, self.encoder, steps), _added)  # type: ignore[no-any-return]
+        check, *totals = over(self.data, partial(_on_batch, self.encoder, steps), _added) or [0]
+        if not np.array_equal(check, self.checksum):
+            raise SmoothError(
+                "The Dask table gave other rows on a second pass. If it is random, or its files "
+                "are being written, call .persist() on it first."
+            )
+        return totals
 
     def mapped(self, change: Callable[[Batch], Batch]) -> Partitions:
         return replace(self, local=change(self.local), changes=(*self.changes, change))
@@ -48,20 +59,31 @@ class Encoder:
     groups: str | None
     clusters: pd.Index | None
 
-    def __call__(self, frame: pd.DataFrame) -> Batch | None:
+    def __call__(self, frame: pd.DataFrame) -> tuple[Array, Batch] | None:
+        """Return the checksum of a partition's usable rows, and their batch."""
         frame = table.as_frame(frame)
         columns, weights, offset, keep = usable_rows(self.request, frame, self.groups)
         if not keep.any():
             return None
-        columns = self.design.conformed(columns)
+        check, columns = checksum(columns), self.design.conformed(columns)
         response = self.request.response(self.design, columns, weights, offset)
         response.check_range(self.design.response_name)
         terms = dict(self.design.encode(columns, len(weights)).terms)
         if self.groups and self.clusters is not None:
             own = table.subset(table.row_values(frame, self.groups, self.groups), keep)
+            if table.is_text(own):
+                known = pd.Series(pd.Categorical([], self.clusters))
+                own = spelled_like(own, known, self.groups)
             terms[CLUSTER] = self.clusters.get_indexer(own.astype(object))[:, None].astype(float)
         weights = response.weights * (response.unit / self.unit)
-        return Batch(Points(terms), response.y, weights, response.offset)
+        return check, Batch(Points(terms), response.y, weights, response.offset)
+
+
+def checksum(columns: PlainColumns) -> Array:
+    """Count the rows, and add up the bits of their numbers. Neither depends on their order."""
+    numbers = [x.to_numpy(float) for x in columns.values() if x.dtype.kind in "fi"]
+    bits = np.array([x.view(np.uint64).sum() for x in numbers], np.uint64).sum()
+    return np.array([len(next(iter(columns.values()))), bits], np.uint64)
 
 
 def usable_rows(
@@ -93,8 +115,9 @@ def _on_worker(work: Callable[[pd.DataFrame, int], Any], frame: pd.DataFrame, nu
 def _on_batch(
     encoder: Encoder, steps: Sequence[Callable[[Batch], Any]], frame: pd.DataFrame, _: int
 ) -> Any:
-    batch: Any = encoder(frame)
-    return None if batch is None else list(reduce(lambda own, step: step(own), steps, batch))
+    if (encoded := encoder(frame)) is None:
+        return None
+    return [encoded[0], *reduce(lambda own, step: step(own), steps, encoded[1])]  # type: ignore[misc]
 
 
 def _added(first: list[Any] | None, second: list[Any] | None) -> list[Any] | None:

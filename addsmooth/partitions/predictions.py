@@ -57,7 +57,7 @@ def _own_values(
 ) -> pd.Series:
     rows = model.analysis.observations
     columns, weights, offset, keep = usable_rows(rows.request, table.as_frame(frame), groups)
-    mean = model.values(frame[keep], offset, "mean", True)
+    mean = model.values(frame[keep], None, "mean", True)
     if residuals and keep.any():
         return rows.request.response(rows.design, columns, weights, offset).y - mean
     return mean

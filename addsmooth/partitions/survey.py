@@ -8,14 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from addsmooth.data import table
+from addsmooth.data.labels import without_twins
 from addsmooth.data.observations import Observations, Request
 from addsmooth.errors import SmoothError
-from addsmooth.partitions.passes import usable_rows
+from addsmooth.partitions.passes import checksum, usable_rows
+from addsmooth.projection.points import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,23 +30,27 @@ class Survey:
     weight: float
     sample: pd.DataFrame
     landmarks: pd.DataFrame
-    factors: list[str]
+    factors: list[tuple[str, ...]]  # the columns of each factor: several, for nested groups
     most: int  # rows in the sample
+    checksum: Array  # of the usable rows, by which later passes know them again
 
     @classmethod
     def of(
         cls, request: Request, groups: str | None, most: int, frame: pd.DataFrame, number: int
     ) -> Survey:
         frame = table.as_frame(frame)
-        _, weights, _, keep = usable_rows(request, frame, groups)
+        columns, weights, _, keep = usable_rows(request, frame, groups)
         own = frame[keep] if not keep.all() else frame
         # A row's key is its place, hashed: equal rows must not be drawn together.
         keys = pd.util.hash_array(np.arange(len(own), dtype=np.uint64) + np.uint64(number << 40))
         own = own.set_axis(pd.Index(keys))
         named = {*request.possible_factors, groups}
-        factors = [name for name in own if name in named or own[name].dtype.kind not in "fiumM"]
+        kinds = {name: table.plain(own[name][:1000], name).dtype.kind for name in own}
+        factors: Any = [(name,) for name in own if name in named or kinds[name] not in "fiumM"]
+        factors += [tuple(request.parsed.columns([code])) for code in request.groupings]
         totals = len(frame), len(own), float(weights.sum())
-        return cls(*totals, _smallest(own, most), _landmarks(own, factors), factors, most)
+        kept = _smallest(own, most), _landmarks(own, factors)
+        return cls(*totals, *kept, factors, most, checksum(columns))
 
     def joined(self, other: Survey) -> Survey:
         if not (self.usable and other.usable):
@@ -51,7 +58,8 @@ class Survey:
         sample = _smallest(_stacked(self.sample, other.sample), self.most)
         landmarks = _landmarks(_stacked(self.landmarks, other.landmarks), self.factors)
         totals = self.rows + other.rows, self.usable + other.usable, self.weight + other.weight
-        return Survey(*totals, sample, landmarks, self.factors, self.most)
+        check = self.checksum + other.checksum
+        return Survey(*totals, sample, landmarks, self.factors, self.most, check)
 
     def observations(
         self, request: Request, groups: str | None
@@ -64,11 +72,11 @@ class Survey:
         frame = _stacked(self.sample, further).reset_index(drop=True)
         dropped = self.rows - self.usable
         rows = Observations.of(request, *request.rows(frame)[:3], frame.index, dropped)
-        if not request.family.counts:
+        if rows.response.sampled or not request.family.counts:
             unit = self.weight / self.usable
             response = replace(rows.response, weights=rows.weights / unit, unit=unit)
             rows = replace(rows, response=response)
-        clusters = table.row_values(frame, groups, groups) if groups else None
+        clusters = without_twins(table.row_values(frame, groups, groups)) if groups else None
         return rows.checked(table.categoricals(frame, request.used)), clusters
 
 
@@ -78,13 +86,13 @@ def _smallest(frame: pd.DataFrame, most: int) -> pd.DataFrame:
     return frame.iloc[np.argpartition(frame.index.to_numpy(), most)[:most]]
 
 
-def _landmarks(frame: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:
+def _landmarks(frame: pd.DataFrame, factors: Sequence[tuple[str, ...]]) -> pd.DataFrame:
     keep = np.zeros(len(frame), bool)
-    for name in frame if len(frame) else ():
-        if name in factors:
-            keep |= ~frame[name].duplicated().to_numpy()
-        else:
-            keep[[frame[name].argmin(), frame[name].argmax()]] = True
+    for names in dict.fromkeys(factors):
+        keep |= ~frame.duplicated(list(names)).to_numpy()
+    for name in (name for name in frame if len(frame) and (name,) not in factors):
+        x = table.numbers(table.plain(frame[name], name), name)
+        keep[[x.argmin(), x.argmax()]] = True
     return frame[keep]
 
 

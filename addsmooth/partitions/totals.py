@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from addsmooth.fitting.fit import Fit
+from addsmooth.inference.clusters import restoration, within_variance
 from addsmooth.inference.recorded import Known
 from addsmooth.inference.robust import CovarianceChoice, bread
 from addsmooth.inference.statistics import Fitted, sums_of
 from addsmooth.projection.covariance import Covariance
-from addsmooth.projection.points import Array, Sample, each_row, grouping
+from addsmooth.projection.points import Array, Sample, each_row, grouping, scale_rows
 from addsmooth.search.clusters import CLUSTER
 from addsmooth.search.rows import Batch, Predictor, Rows
 from addsmooth.search.working import Working
@@ -29,8 +30,21 @@ def totals_of(fit: Fit, choice: CovarianceChoice, rows: Rows) -> Known:
     bases = outcome.state.layout.blocks.all
     owner = np.repeat([basis.term for basis in bases], [basis.size for basis in bases])
     means = {label: means / sums[4] * (owner == label)[:, None] for label in labels}
-    sandwich = inverse and (inverse.around(*robust) if choice.cluster_count else robust[0])
+    sandwich = inverse and robust[0]
+    if inverse and choice.cluster_count:
+        sandwich = _of_clusters(inverse, robust, rows.count, not fit.problem.parametric)
     return {"rows": rows.count, "sums": sums, "means": means, "sandwich": sandwich}
+
+
+def _of_clusters(inverse: Covariance, totals: list[Any], rows: int, restored: bool) -> Covariance:
+    """Make the sandwich, and give back what the fit took from the clusters' means."""
+    *scores, dense, grouped, (sums, mass), squares = totals
+    leverage = inverse.of_sums(dense, grouped) / mass
+    noise = within_variance(squares, sums, mass, rows)
+    shifts, lacking = restored * np.array(restoration(sums, mass, leverage, noise))
+    each = list(zip(scores, (dense, grouped), strict=True))
+    own = inverse.around(*(score + scale_rows(shifts, members) for score, members in each))
+    return own + inverse.around(*(scale_rows(np.sqrt(lacking), members) for _, members in each))
 
 
 def _sums(
@@ -50,7 +64,10 @@ def _meat(
     points, scores = rows.points, rows.weights * errors
     if clusters:
         codes = points.terms[CLUSTER][:, 0].astype(int)
-        return inverse.unit_sums(points, grouping(codes, scores, clusters))
+        members = grouping(codes, rows.weights, clusters)
+        sums = np.array([members.T @ errors, members.sum(axis=0)]), scores @ errors
+        of_scores = inverse.unit_sums(points, grouping(codes, scores, clusters))
+        return [*of_scores, *inverse.unit_sums(points, members), *sums]
     if choice.name in ("HC2", "HC3"):
         scores = scores / choice.deflation(rows.weights * inverse.variances(points))
     return [inverse.sandwich(points, each_row(scores))]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy import sparse
@@ -54,13 +56,24 @@ class Covariance:
         one_each = scores.nnz == scores.shape[1] == len(points) == len(np.unique(scores.indices))
         if one_each and blocks.disjoint:
             return self.around_moments(Moments.of(blocks, Sample(points, scores.data**2)))
-        by_unit, total = scores.T.tocsr(), None
-        for units in slices(scores.shape[1], 1 + blocks.dense_size // 8):
+        parts = (self.around(*sums) for sums in self._by_units(points, scores))
+        return reduce(Covariance.plus, parts)
+
+    def unit_variances(self, points: Points, scores: Matrix) -> Array:
+        """Return the diagonal of S'ZA⁻¹Z'S, if this is A⁻¹."""
+        return np.concatenate([self.of_sums(*sums) for sums in self._by_units(points, scores)])
+
+    def of_sums(self, sums: Array, grouped: Matrix) -> Array:
+        """Return the variance of each of some `unit_sums`, taken as a functional."""
+        rest = sums - grouped @ self.absorbed
+        alone = (grouped @ self.own).multiply(grouped).sum(axis=1)
+        return np.asarray(row_dots(rest @ self.dense, rest) + alone)
+
+    def _by_units(self, points: Points, scores: Matrix) -> Iterator[tuple[Array, Matrix]]:
+        by_unit = scores.T.tocsr()
+        for units in slices(scores.shape[1], 1 + self.blocks.dense_size // 8):
             rows = np.unique(by_unit[units].indices)
-            part = self.around(*self.unit_sums(points.take(rows), scores[rows][:, units]))
-            total = part if total is None else total.plus(part)
-        assert total is not None
-        return total
+            yield self.unit_sums(points.take(rows), scores[rows][:, units])
 
     def around_moments(self, meat: Moments) -> Covariance:
         """Return A⁻¹MA⁻¹ for the matrix M that these moments hold, if this is A⁻¹."""

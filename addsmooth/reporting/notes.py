@@ -47,6 +47,7 @@ def setting(analysis: Analysis) -> list[str]:
     """Say what the fit used, and what it left out."""
     rows, choice, count = analysis.observations, analysis.choice, analysis.cluster_count
     request, copies = rows.request, count and choice.name != "cluster"
+    sampled = rows.response.sampled
     offsets = [request.named.get("offset", "an array")] * analysis.has_offset_argument
     offsets += map(request.parsed.names.show, request.parsed.offsets)
     sample = f"Tests, averaged effects and plots use a sample of {analysis.design.rows:,} rows."
@@ -54,6 +55,8 @@ def setting(analysis: Analysis) -> list[str]:
         f"{rows.dropped:,} rows were dropped, for missing values or no weight.": rows.dropped,
         f"{analysis.rows - count:,} rows are copies of others.": copies,
         f"Weights: {request.named.get('weights', 'an array')}.": request.weights is not None,
+        f"The model is of the chance that the response is {rows.success!r}.": rows.success,
+        "The weights are no counts of trials, so they are taken as sampling weights.": sampled,
         f"Offset: {' + '.join(offsets)}.": offsets,
         f"Errors allow for {count:,} clusters{' of copies' * bool(copies)}.": count,
         f"Errors allow for correlation over {choice.lags} lags.": choice.name == "HAC",

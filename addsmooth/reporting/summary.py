@@ -21,7 +21,7 @@ def summarise(result: FitStatistics, alpha: float) -> Summary:
     analysis, found = result.analysis, findings(result.analysis)
     parts = [
         _overview(result),
-        _linear(analysis, alpha),
+        _linear(analysis, alpha, "t" if result.use_t else "z"),
         Table(["Smooth term", "edf", "p-value"], found["smooth"], "lrr"),
         Table(["Interaction", "edf", "share of the fit"], found["interactions"], "lrr"),
         _random(result),
@@ -112,17 +112,18 @@ def _criterion(analysis: Analysis) -> str:
     return f"REML, {'gcv' if named == 'cv' else named}" if named and selected else "REML"
 
 
-def _linear(analysis: Analysis, alpha: float) -> Table:
+def _linear(analysis: Analysis, alpha: float, letter: str) -> Table:
     """A factor with many levels takes one line."""
-    letter, interval = "t" if analysis.use_t else "z", [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    coefficients, rows, critical = analysis.coefficients, [], critical_value(alpha, analysis.df)
+    interval = [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    coefficients, rows = analysis.coefficients, []
     for term, span in coefficients.spans.items():
         if term.coded:
             rows.append([f"{term.label}: {len(term.covariates):,} dummies", *[""] * 6])
             continue
         values, errors = coefficients.values[span], coefficients.errors_of(term)
-        each = values, errors, *two_sided(values, errors, analysis.df)
-        for name, b, se, t, p in zip(term.covariates, *each, strict=True):
+        dfs = coefficients.dfs[span]
+        each = values, errors, *two_sided(values, errors, dfs), critical_value(alpha, dfs)
+        for name, b, se, t, p, critical in zip(term.covariates, *each, strict=True):
             ends = _number(b - critical * se), _number(b + critical * se)
             rows.append([name, _number(b, 4), _number(se), _number(t), _fixed(p), *ends])
     return Table(["", "coef", "std err", letter, f"P>|{letter}|", *interval], rows, "lrrrrrr")

@@ -73,21 +73,26 @@ class Summary(summary.Summary):
         self.formula, self.parts, self.notes = formula, parts, notes
         self.tables = [SimpleTable(part.rows, part.header) for part in parts]
 
+    @property
+    def _notes(self) -> list[str]:
+        """The notes, and any that statsmodels' `add_extra_txt` added."""
+        return [*self.notes, *(self.extra_txt or "").splitlines()]
+
     def as_text(self) -> str:
         width = max(WIDTH, *(sum(part.widths) + 2 * len(part.align) - 2 for part in self.parts))
         formula = textwrap.fill(self.formula, width, subsequent_indent="    ")
         blocks = [TITLE.center(width).rstrip(), formula]
         blocks += [part.as_text(width) for part in self.parts]
-        notes = [textwrap.fill(note, width, break_on_hyphens=False) for note in self.notes]
+        notes = [textwrap.fill(note, width, break_on_hyphens=False) for note in self._notes]
         return f"\n{'=' * width}\n".join([*blocks, "\n".join(notes)]).rstrip()
 
     def as_html(self) -> str:
         head = f"<p><b>{TITLE}</b><br><code>{html.escape(self.formula)}</code></p>"
-        notes = [f"<p>{html.escape(note)}</p>" for note in self.notes]
+        notes = [f"<p>{html.escape(note)}</p>" for note in self._notes]
         return "\n".join([head, *(part.as_html() for part in self.parts), *notes])
 
     def as_latex(self) -> str:
         head = [rf"\textbf{{{TITLE}}}", rf"\texttt{{{self.formula.translate(_LATEX)}}}"]
         body = "\n\n\\medskip\n".join([*head, *(part.as_latex() for part in self.parts)])
-        notes = [note.translate(_LATEX) for note in self.notes]
+        notes = [note.translate(_LATEX) for note in self._notes]
         return "\n\n".join([f"\\begin{{center}}\n{body}\n\\end{{center}}", *notes])

@@ -20,13 +20,15 @@ from addsmooth.search.working import Working
 LOOSELY, CLOSELY, EXACTLY = 2.0, 1e-4, 1e-10  # what a further step may still promise, in deviance
 ITERATIONS = 100
 TUNED_ITERATIONS = 40  # after so many the parameters stay as they are, so that the loop must settle
-SEPARATED = 40  # so many more steps towards the edge of the range mean that some effect is infinite
+SEPARATED = 15  # so many idle steps towards the edge of the range show an infinite effect
 HALVINGS = np.split(2.0 ** -np.arange(1, 40), 13)  # of a step, three to a pass over the rows
 SLOW, MEMORY = 3, 6  # extrapolation begins after so many steps, and draws on the last so many
 BOLDEST = 30.0  # it goes at most so many times as far as the last step
 FARTHEST = 0.5  # and it moves the logarithm of a scale or a shape by at most this
 DAMPING = 0.5  # the share of its step that a shape takes beside group effects
 MOVING = 0.01  # a step of this size in a row's predictor still counts as a move
+RUNNING = 0.5  # and one of this size towards a response at the edge may be a step to infinity
+DISPERSION_STEP = 0.1  # a smaller change in the log of a dispersion is not worth another step
 
 
 class Step(NamedTuple):
@@ -69,9 +71,10 @@ def mode(state: State, tolerance: float = LOOSELY, tuning: float = ROUGHLY) -> S
         state, rows = replace(state, predictor=step.reached), state.rows
         after, gain = _following(state, step)
         alike = len(after.groups) == len(before.groups)
+        idle = alike and step.promise <= max(tolerance, rows.slack, CLOSELY * step.to_edge)
         if rows.slack and step.length < 1:  # the stand-in misled the step, so all rows take over
             rows = rows.exact
-        elif alike and step.promise <= max(tolerance, rows.slack) and gain <= max(tolerance, 1e-7):
+        elif idle and gain <= max(tolerance, 1e-7, CLOSELY * step.to_edge):
             towards_edge = towards_edge + 1 if step.to_edge else 0
             if not (towards_edge and closely) or towards_edge > SEPARATED:
                 return replace(state, status="separated" if towards_edge else "converged")
@@ -133,6 +136,8 @@ def _losses(
         scores = rows.weigh(working.residuals(batch, start))
         losses -= 2 * np.vdot(scores - plain, way) * np.array(lengths)
     edges = likelihood.at_edge(likelihood.mean(here[0, np.abs(way[0]) > MOVING]))
+    running = np.isin(batch.y[np.abs(way[0]) > RUNNING], likelihood.bounds)
+    edges = np.append(edges, running.all() and len(running))
     return losses, float(np.vdot(way, rows.weigh(way))), int(np.count_nonzero(edges))
 
 
@@ -154,7 +159,12 @@ def _following(state: State, step: Step) -> tuple[Working, float]:
     # The group effects' uncertainty enters once the plain steps have come near the mode.
     groups = state.group_variances if working.groups or step.promise < LOOSELY else ()
     following = replace(working, likelihood=likelihood, groups=groups, scale=scale)
-    return replace(following, around=state.predictor), gain
+    following = replace(following, around=state.predictor)
+    if working.dispersed and not state.held:
+        found = following.dispersion(state.rows.local, 1 - solution.shares.sum() / rows)
+        if abs(change := np.log(found / scale)) > DISPERSION_STEP:
+            following, gain = replace(following, scale=found), gain + LOOSELY + change**2
+    return following, gain
 
 
 def _shape_sums(working: Working, predictor: Predictor, batch: Batch) -> list[Array]:

@@ -73,7 +73,11 @@ class State:
         levels = likelihood.start(batch.y, batch.weights, batch.offset)
         shifts = np.r_[levels[0] * has_constant, levels[1:]]
         predictor = Predictor(layout.blocks, np.zeros(layout.blocks.size), levels, layout.labels)
-        return cls(System(rows, Working(likelihood, predictor, shifts), layout), predictor)
+        smooth = any(parameter.is_smoothness for parameter in layout.parameters)
+        working = Working(likelihood, predictor, shifts, scale=likelihood.scale or 1.0)
+        if smooth and likelihood.counts and likelihood.scale and not likelihood.estimated:
+            working = replace(working, scale=working.dispersion(batch, 1.0), dispersed=True)
+        return cls(System(rows, working, layout), predictor)
 
     @property
     def rows(self) -> Rows:

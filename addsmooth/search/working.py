@@ -12,6 +12,7 @@ from addsmooth.likelihoods.propagation import Matched, matched
 from addsmooth.projection.bases.groups import GroupVariances
 from addsmooth.projection.covariance import Covariance
 from addsmooth.projection.points import Array, Points, Sample
+from addsmooth.search.dispersion import excess_dispersion
 from addsmooth.search.rows import Batch, Predictor, WorkingRows
 
 MEAN, WEIGHT = "(mean)", "(weight)"  # two covariates of the noise that are no terms
@@ -48,6 +49,7 @@ class Working:
 
     The errors have the size that `noise` gives them, raised to `noise_power`, and the serial
     correlation `rho`. `groups` say how unsure the group effects are, at this `scale`.
+    With `dispersed`, that may exceed the scale which the likelihood assumes.
     """
 
     likelihood: Likelihood
@@ -58,6 +60,7 @@ class Working:
     groups: tuple[GroupVariances, ...] = ()
     scale: float = 1.0
     noise_power: int = 1
+    dispersed: bool = False
 
     def __call__(self, batch: Batch) -> WorkingRows:
         return batch.recall(self, lambda: self._linearised(batch))
@@ -97,10 +100,16 @@ class Working:
             values, masses = batch.predict(predictor)[:1] + batch.offset, np.ones((1, 1))
         return self.likelihood.inside(self.likelihood.mean(values)), masses
 
+    def dispersion(self, batch: Batch, room: float) -> float:
+        """Return the counts' dispersion about the fit, which leaves this share of their df."""
+        rows, copies = self(batch), batch.copies
+        own = self.residuals(batch, self.around)[0], rows.precision[0, 0] * copies
+        return excess_dispersion(batch.y, batch.weights * copies, *own, room)
+
     @property
     def known_scale(self) -> float | None:
         """The dispersion, unless REML is to estimate it from the working residuals."""
-        return self.likelihood.scale or (self.scale if self.groups else None)
+        return self.scale if self.likelihood.scale or self.groups else None
 
     def _linearised(self, batch: Batch) -> WorkingRows:
         likelihood = self.likelihood_at(batch)

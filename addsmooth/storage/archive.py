@@ -4,7 +4,7 @@ import importlib
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from tokenize import TokenError
 from types import ModuleType
@@ -20,7 +20,7 @@ from addsmooth.storage.codec import Reader, Writer
 from addsmooth.storage.merged import unmerged
 from addsmooth.storage.record import Contents, Functions
 
-FORMAT, VERSION = "addsmooth", 3
+FORMAT, VERSION = "addsmooth", 4
 # All that a damaged archive can raise on its way through zipfile, NumPy and JSON.
 _DAMAGE = (
     *(ValueError, LookupError, TypeError, AttributeError, EOFError, OSError, RuntimeError),
@@ -67,6 +67,8 @@ def unpack(
         record = format2.upgraded(header, arrays)
     else:
         record = {key: read(value) for key, value in header.items()}
+    if header["version"] < 3 and not record["family"].of_mean and not record["choice"].robust:
+        record["choice"] = replace(record["choice"], name="HC1")  # as a quantile's errors then were
     merged = record.get("copies") is not None
     return (unmerged if merged else Contents.of)(record, functions, trusted)
 

@@ -31,7 +31,7 @@ Functions = Mapping[str, Any]
 _KNOWN = {
     "analysis": "rows has_constant variance loglike dispersion has_offset_argument memo",
     "statistics": "sums null_deviance",
-    "coefficients": "values errors lines constant",
+    "coefficients": "values errors corrections lines constant",
 }
 _OF_FIT = ("coefficients", "shift", "precision", "status")
 
@@ -156,6 +156,7 @@ def _request_record(request: Request, functions: dict[str, Any]) -> Record:
         "formula": request.formula,
         "dot": [name for name in request.used if name in request.parsed.dot],
         "as_in_r": request.parsed.as_in_r,
+        "by_dtype": request.parsed.by_dtype,
         "own_functions": [name for name in ("factor", "offset") if name in functions],
         "constants": constants,
         "numpy": numpy,
@@ -172,6 +173,7 @@ def _request_of(
 ) -> Request:
     dialect = record["dot"], record["own_functions"], record["as_in_r"]
     parsed = parse(record["formula"], columns, *dialect)
+    parsed = replace(parsed, by_dtype=record.get("by_dtype", False))
     context = {k: value for k, value in record["constants"].items() if k in parsed.outside_names}
     for name, attribute in record["numpy"].items():
         check_choice("NumPy function", attribute, ["", *NUMPY])

@@ -114,9 +114,9 @@ def test_a_categorical_is_a_factor_whatever_its_labels(rows):
     )
 
 
-def test_levels_that_differ_in_spaces_or_case_are_named(rows):
-    with pytest.raises(asm.SmoothError, match="only in spaces: .*' b '"):
-        asm.smooth("y ~ g", rows.assign(g=rows.g.mask(rows.index == 0, " b ")))
+def test_levels_that_differ_in_spaces_are_one_and_in_case_are_named(rows):
+    padded = asm.smooth("y ~ g", rows.assign(g=rows.g.mask(rows.index % 2 == 0, " " + rows.g)))
+    pd.testing.assert_series_equal(padded.fit().params, asm.smooth("y ~ g", rows).fit().params)
     with pytest.warns(asm.SmoothWarning, match="only in case"):
         asm.smooth("y ~ g", rows.assign(g=rows.g.mask(rows.index == 0, "B")))
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from addsmooth.data.design import Design
-from addsmooth.data.response import Response
+from addsmooth.data.observations import Observations
 from addsmooth.inference.effects.functionals import Effects
 from addsmooth.projection.points import Array, Points, grouping
 from addsmooth.terms.term import Term
@@ -39,9 +39,12 @@ class Estimates:
 
 @dataclass(frozen=True, eq=False)
 class Averages:
-    design: Design
-    response: Response
+    rows: Observations
     effects: Effects
+
+    @property
+    def design(self) -> Design:
+        return self.rows.design
 
     def linear(self, rows: Array) -> Estimates:
         return Estimates(self.effects.estimate(rows), rows)
@@ -65,7 +68,8 @@ class Averages:
         if which != "mean":
             own = points.only(*(term.label for term in terms))
             return self.linear(fit.smoother.read_transposed(grouping(group, shares, count), own))
-        predictor = fit.read(points) + fit.shift + self.response.offset[rows]
+        offset = self.rows.offset_apart[rows] + self.rows.offset_following(columns, len(rows))
+        predictor = fit.read(points) + fit.shift + offset
         weights = grouping(group, shares * fit.family.mean_slopes(predictor)[0], count)
         gradients = fit.smoother.read_transposed(weights, self.fixed(points))
         return Estimates(np.bincount(group, shares * fit.family.mean(predictor), count), gradients)

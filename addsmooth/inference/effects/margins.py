@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from addsmooth.data import table
+from addsmooth.data.design import Design
 from addsmooth.errors import SmoothError, check_choice
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.effects import slopes
@@ -26,17 +28,20 @@ class MarginalEffects:
     names: list[str]
     margeff: Array
     margeff_cov: Array
-    df: float
+    df: Array
 
     @classmethod
-    def of(cls, analysis: Analysis, at: NewRows | str) -> MarginalEffects:
+    def of(cls, analysis: Analysis, at: NewRows | str, dummy: bool) -> MarginalEffects:
         """With a link, the standard errors come from the delta method."""
-        found = dict(_Margins.of(analysis, at).effects())
+        found = dict(_Margins.of(analysis, at).effects(dummy))
         if not found:
             raise SmoothError("The model has no covariate.")
         values, rows = zip(*((own.values, own.rows) for own in found.values()), strict=True)
-        covariance = analysis.uncertainty.covariance(np.hstack(rows))
-        return cls(list(found), np.concatenate(values), covariance, analysis.curve_df)
+        functionals = np.hstack(rows)
+        covariance = analysis.uncertainty.covariance(functionals)
+        factors, dfs = analysis.degrees.of_coefficients(functionals)
+        covariance = covariance * np.sqrt(np.outer(factors, factors))
+        return cls(list(found), np.concatenate(values), covariance, dfs)
 
     @property
     def margeff_se(self) -> Array:
@@ -88,21 +93,29 @@ class _Margins:
         if at == "median":
             chosen, shares = chosen[:1], np.ones(1)
         columns = design.taken(chosen)
-        offset = np.median(response.offset)[None] if at == "median" else response.offset[chosen]
+        offset, weights = analysis.observations.offset_apart, response.weights
+        middle = table.typical(pd.Series(offset), "median", weights)
+        offset = np.array([middle]) if at == "median" else offset[chosen]
         if at != "overall":
-            held = design.held_at(at) | (_median_levels(analysis) if at == "median" else {})
+            held = design.held_at(at, weights) | (
+                _median_levels(analysis) if at == "median" else {}
+            )
             columns |= {name: _repeated(value, columns[name]) for name, value in held.items()}
         whole = at == "overall" and len(chosen) == design.rows
         points = design.points.take(chosen) if whole else design.encode(columns, len(chosen))
+        offset = offset + analysis.observations.offset_following(columns, len(chosen))
         rows = NewRows(pd.Index(chosen), np.ones(len(chosen), bool), columns, points, offset)
         return cls(analysis, rows, shares, pooled=at == "mean")
 
-    def effects(self) -> Iterator[tuple[str, Estimates]]:
-        """Smooth arguments as written, and then the other columns. Groups have none."""
+    def effects(self, dummy: bool) -> Iterator[tuple[str, Estimates]]:
+        """Yield the smooth arguments' effects, and then the other columns'. Groups have none."""
         design = self.analysis.design
         fixed = [term for term in design.terms if not term.coded]
         columns = [name for term in fixed for name in design.sources(term)]
         for name in dict.fromkeys([*slopes.smooth_arguments(design), *columns]):
+            if dummy and name in design.columns and _is_dummy(design, name):
+                yield name, self._mean(name, 1) - self._mean(name, 0)
+                continue
             if name not in design.columns or design.is_numeric(name):
                 yield name, self._slope(name)
                 continue
@@ -113,31 +126,31 @@ class _Margins:
                 plain = label in (name, f"C({name})") and design.is_discrete(name)
                 for level in others:
                     named = f"{label if plain else name}[T.{level}]"
-                    yield (
-                        named if design.is_discrete(name) else name,
-                        self._mean(name, level) - base,
-                    )
+                    lone = isinstance(level, bool) and label == name or not design.is_discrete(name)
+                    yield name if lone else named, self._mean(name, level) - base
 
     def _mean(self, name: str, level: Any) -> Estimates:
         columns = {**self.rows.columns, name: _repeated(level, self.rows.columns[name])}
         points = self.analysis.design.encode(columns, len(self.shares))
-        predictor, family = self._predictor(points), self.analysis.fit.family
+        following = partial(self.analysis.observations.offset_following, rows=len(self.shares))
+        shift = following(columns) - following(self.rows.columns)
+        predictor, family = self._predictor(points, shift), self.analysis.fit.family
         value = self.shares @ family.mean(predictor)
         gradient = self._gradient(family.mean_slopes(predictor)[0], points)
         return Estimates(np.array([value]), gradient)
 
     def _slope(self, name: str) -> Estimates:
         fit = self.analysis.fit
-        parts = slopes.stencil(fit, self.analysis.design, self.rows, name)
-        slope = slopes.slope(fit, parts, len(self.shares))
+        parts, of_offset = slopes.stencil(fit, self.analysis.observations, self.rows, name)
+        slope = slopes.slope(fit, parts, of_offset)
         first, second = fit.family.mean_slopes(self._predictor(self.rows.points))
         bend = second * (self.shares @ slope if self.pooled else slope)
         each = [(first * factor, at) for factor, at in parts] + [(bend, self.rows.points)]
         gradient = np.sum([self._gradient(*part) for part in each], axis=0)
         return Estimates(np.array([self.shares @ (first * slope)]), gradient)
 
-    def _predictor(self, points: Points) -> Array:
-        values = self.analysis.predictor(replace(self.rows, points=points))
+    def _predictor(self, points: Points, shift: Array | float = 0) -> Array:
+        values = self.analysis.predictor(replace(self.rows, points=points)) + shift
         return np.full(len(values), self.shares @ values) if self.pooled else values
 
     def _gradient(self, factors: Array, points: Points) -> Array:
@@ -147,11 +160,15 @@ class _Margins:
         return smoother.read_transposed((self.shares * factors)[:, None], fixed)
 
 
+def _is_dummy(design: Design, name: str) -> bool:
+    return design.is_numeric(name) and set(np.unique(design.columns[name])) == {0, 1}
+
+
 def _median_levels(analysis: Analysis) -> dict[str, Any]:
     """Return each factor's level at the medians of its dummies."""
-    design, found = analysis.design, {}
-    for name in set(design.predictors) - set(design.held_at("median")):
-        shares = design.columns[name].value_counts(normalize=True).sort_index()
+    design, found, weights = analysis.design, {}, pd.Series(analysis.response.weights)
+    for name in set(design.predictors) - set(design.held_at("median", weights.to_numpy())):
+        shares = weights.groupby(design.columns[name], observed=True).sum() / weights.sum()
         found[name] = shares.idxmax() if shares.max() > 0.5 else shares.index[0]
     return found
 

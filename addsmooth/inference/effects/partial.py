@@ -1,6 +1,6 @@
 """Effects as tables, with their bands: along a covariate, between levels, and on either scale."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,12 +11,14 @@ import pandas as pd
 from addsmooth.data import table
 from addsmooth.data.design import Design
 from addsmooth.errors import ExtrapolationWarning, SmoothError, check_choice, warn
+from addsmooth.inference.effects import slopes
 from addsmooth.inference.effects.averages import Averages, Estimates
 from addsmooth.inference.effects.lookup import Effect, whole_column
 from addsmooth.inference.effects.values import Values
-from addsmooth.inference.support import MARGIN
+from addsmooth.inference.support import MARGIN, Support
 from addsmooth.inference.uncertainty import Uncertainty, critical_value, simultaneous_value
 from addsmooth.projection.bases.lines import Interpolation
+from addsmooth.projection.points import Array, spans
 from addsmooth.terms.term import Smooth, Term
 
 Held = Mapping[str, pd.Series]  # other columns, each at one value
@@ -52,8 +54,9 @@ class Query:
 @dataclass(frozen=True, eq=False)
 class PartialEffects:
     averages: Averages
+    support: Support
     uncertainty: Uncertainty
-    df: float
+    df: Callable[[Array], Array]  # of the errors of some functionals
 
     @property
     def design(self) -> Design:
@@ -95,9 +98,13 @@ class PartialEffects:
         chosen = Values(self.design, by).slices(values)
         return [{by: chosen.iloc[k : k + 1]} for k in range(len(chosen))]
 
+    def _values(self, effect: Effect) -> Values:
+        cyclic = effect.term.is_cyclic(effect.covariate) and self.design.parsed.by_dtype
+        return Values(self.design, effect.name, cyclic)
+
     def _where(self, effect: Effect, at: Any, level: int | None, each: Sequence[Held]) -> pd.Series:
         """Return a default grid, or else the given values, with a warning if they lie outside."""
-        values, effects, name = Values(self.design, effect.name), self.averages.effects, effect.name
+        values, effects, name = self._values(effect), self.averages.effects, effect.name
         terms, held = effect.through or (effect.term,), [item for h in each for item in h.items()]
         if at is None and isinstance(effect.term, Smooth):
             return values.in_kind(effects.grid(effect.term, effect.covariate, level))
@@ -106,17 +113,24 @@ class PartialEffects:
         x = values.given(at)
         cyclic = all(name in t.covariates and t.is_cyclic(t.covariates.index(name)) for t in terms)
         if not (cyclic or self.design.is_discrete(name)):
-            (low, high), own = values.range_within(held), table.numbers(x, name)
+            own, (low, high) = table.numbers(x, name), values.range_within(held)
             reach = MARGIN * np.ptp(values.range_within([]))
-            if own.min() < low - reach or own.max() > high + reach:
+            outside = own.min() < low - reach or own.max() > high + reach
+            if outside or self._remote(effect, own, level):
                 warn(f"Some values given for {name} lie outside the data.", ExtrapolationWarning)
         return x
+
+    def _remote(self, effect: Effect, x: Array, level: int | None) -> bool:
+        """Say whether some values are far from all the rows of a curve."""
+        covariates = ((effect.term, effect.covariate),)
+        smooth = isinstance(effect.term, Smooth)
+        return smooth and bool(self.support.far(covariates, [x], level).any())
 
     def _estimates(
         self, effect: Effect, x: pd.Series, query: Query, level: int | None, held: Held
     ) -> Estimates:
         at = partial(self._at, effect, which=query.which, level=level, held=held)
-        values, name = Values(self.design, effect.name), effect.name
+        values, name = self._values(effect), effect.name
         if query.reference is not None:  # in one average, so that both are over the same rows
             both = at(pd.concat([x, self._where(effect, query.reference, level, [held])]))
             return both[:-1] - both[-1:]
@@ -130,8 +144,13 @@ class PartialEffects:
         own, (low, high) = table.numbers(x, name), values.range_within([])
         step = 1e-5 * (high - low)
         below, above = own - step * (own != low), own + step * (own != high)
-        both = at(values.in_kind(np.r_[above, below]))
-        return (both[: len(x)] - both[len(x) :]).scaled(1 / (above - below))
+        three = at(values.in_kind(np.r_[below, own, above]))
+        under, here, over = (three[span] for span in spans([len(x)] * 3))
+        steps = np.array([own - below, above - own])
+        changes = np.array([(here - under).values, (over - here).values])
+        left, right = usable = slopes.smooth_sides(changes, steps)
+        total = np.sum(usable * steps, axis=0)
+        return (over - here).scaled(right / total) - (under - here).scaled(left / total)
 
     def _at(
         self, effect: Effect, x: pd.Series, which: str, level: Any, held: Held, slope: bool = False
@@ -142,7 +161,7 @@ class PartialEffects:
             settings = {column: own.repeat(len(x)) for column, own in held.items()} | {name: x}
             return self.averages.at(settings, which, self._terms(effect, held))
         if isinstance(term, Smooth):
-            where = effect.covariate, table.numbers(x, name), level, slope
+            where = effect.covariate, self._values(effect).as_numbers(x), level, slope
             return self.averages.linear(effects.partial_rows(term, *where))
         data = self.design.points.terms[term.label]
         data = data[x.index] if self.design.is_discrete(name) else table.numbers(x, name)[:, None]
@@ -172,16 +191,17 @@ class PartialEffects:
     def _band(self, found: Estimates, query: Query, first: Mapping[str, Any]) -> pd.DataFrame:
         """Add the band, and the `first` columns. A mean's is made on the link's scale."""
         uncertainty, family = self.uncertainty, self.uncertainty.fit.family
-        se, critical = uncertainty.errors(found.rows), critical_value(query.alpha, self.df)
+        se, df = uncertainty.errors(found.rows), self.df(found.rows)
+        critical = critical_value(query.alpha, df)
         if query.simultaneous:
             whole = uncertainty.covariance(found.rows[:, :: -(-len(se) // 500)])
-            critical = simultaneous_value(whole, query.alpha, self.df)
-            critical += uncertainty.band_bias(found.rows, se)
+            widest = simultaneous_value(whole, query.alpha, float(np.median(df)))
+            critical = np.maximum(critical, widest) + uncertainty.band_bias(found.rows, se)
         ends = found.values[:, None] + np.outer(critical * se, [-1, 1])
         if query.of_levels and family.link is not None:
             predictor = family.predictor(family.inside(found.values))
-            slopes = np.maximum(np.abs(family.mean_slopes(predictor)[0]), 1e-300)
-            ends = family.interval(predictor, critical * se / slopes)
+            steepness = np.maximum(np.abs(family.mean_slopes(predictor)[0]), 1e-300)
+            ends = family.interval(predictor, critical * se / steepness)
         frame = pd.DataFrame(np.column_stack([found.values, se, ends]), columns=COLUMNS)
         for name, values in first.items():
             values = values.tolist() if isinstance(values, pd.Series) else values

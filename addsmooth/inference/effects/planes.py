@@ -62,7 +62,10 @@ class Plane:
         # Terms such as x:z depend on a plotted column too.
         if by_columns := all(name in design.columns for name in plotted):
             frame = frame.loc[[0] * self.remoteness.size].assign(**plotted)
-        rows = NewRows.of(analysis.observations, frame, offset, random)
+        argument = offset if analysis.has_offset_argument else None
+        if offset_name in plotted:  # the offset follows its column
+            argument = offset_name
+        rows = NewRows.of(analysis.observations, frame, argument, random)
         points = rows.points if by_columns else self.fill(rows.points)
         fit = analysis.fit
         predictor = fit.read(points) + fit.shift + rows.offset

@@ -1,6 +1,6 @@
 """A column's values as the user gives and reads them: levels, numbers and dates."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,6 +23,7 @@ class Values:
 
     design: Design
     name: str
+    clock: bool = False  # whether a time is counted by its local clock, as on a cycle
 
     @cached_property
     def seen(self) -> pd.Series:
@@ -40,22 +41,24 @@ class Values:
         """Return each level under the position of the first row that has it."""
         first = self.seen.drop_duplicates().sort_values()
         chosen = first.tolist() if values is None else _listed(values)
-        known = pd.Index(first.tolist(), dtype=object)
-        if (positions := known.get_indexer(pd.Index(chosen, dtype=object))).min(initial=0) < 0:
-            raise unknown(f"level of {self.name}", chosen[positions.argmin()], known)
-        return first.iloc[positions]
+        places = {level: k for k, level in enumerate(first.tolist())}
+        chosen = [self._spelled(level, places) for level in chosen]
+        return first.iloc[[places[level] for level in chosen]]
 
     def numbers(self, values: Any) -> Array:
         """Turn the user's values, which may be dates, into numbers."""
         name, seen = self.name, self.design.values(self.name)
         given = table.plain(pd.Series(_listed(values)), name)
-        x = table.numbers(table.conform(given, seen, name), name)
+        x = self.as_numbers(table.conform(given, seen, name))
         if not (len(x) and np.isfinite(x).all()):
             raise SmoothError(f"The values given for {name} must be finite, and at least one.")
         return x
 
+    def as_numbers(self, values: pd.Series) -> Array:
+        return table.numbers(values, self.name, clock=self.clock)
+
     def in_kind(self, x: Array) -> pd.Series:
-        return pd.Series(table.in_kind_of(self.seen, x))
+        return pd.Series(table.in_kind_of(self.seen, x, self.clock))
 
     def slices(self, values: Any) -> pd.Series:
         """Return the values at which to give curves: by default the levels, or some quantiles."""
@@ -80,6 +83,14 @@ class Values:
         x, ranks = x[(x >= low) & (x <= high)] if high > low else x, np.linspace(0, 1, count)
         grid = RANK_SHARE * np.quantile(x, ranks) + (1 - RANK_SHARE) * (x.min() + ranks * np.ptp(x))
         return self.in_kind(np.unique(grid.clip(x.min(), x.max()))).drop_duplicates()
+
+    def _spelled(self, level: Any, known: Collection[Any]) -> Any:
+        """Return the known level that is meant. A date may be given as text."""
+        if isinstance(level, str) and self.seen.dtype.kind == "M":
+            level = table.conform(pd.Series([level]), self.seen, self.name)[0]
+        if level not in known:
+            raise unknown(f"level of {self.name}", level, known)
+        return level
 
 
 def _listed(values: Any) -> list[Any]:

@@ -15,8 +15,9 @@ from scipy import sparse, special
 
 from addsmooth.errors import SmoothError
 from addsmooth.fitting.fit import Fit
+from addsmooth.inference.clusters import restored
 from addsmooth.inference.random_parts import PenaltyRows
-from addsmooth.inference.robust import merged, restored_cluster_means
+from addsmooth.inference.robust import merged
 from addsmooth.projection.points import Array, Matrix, grouping, row_dots
 
 DRAWS = 1999
@@ -123,7 +124,7 @@ class ScoreTest:
         sizes = self.prior.sizes(of_prior, float(np.sqrt(np.mean(errors**2))))
         if self.groups is not None and null.problem.sample.series is None:
             root = self.root.diagonal()
-            errors = root * restored_cluster_means(null, errors / root, self.groups)
+            errors = root * np.sum(restored(null, errors / root, self.groups), axis=0)
         units = np.arange(n) if self.groups is None else self.groups
         rows = merged(grouping(units, errors, self.units), null, UNITS, self.seed)
         # The prior's rows follow by size, an order that no name of a term or a level can change.

@@ -21,6 +21,7 @@ from addsmooth.terms.parts import Finding
 from addsmooth.terms.term import Smooth, Term, Terms
 
 ABSENT = 1e-8  # a penalty that settles the levels which a sample lacks
+STEPS, DAMPING = 6, 0.6  # towards a quantile's null fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,8 @@ class NullModels:
         columns = smoother.columns.without(left_out)
         null = Penalised(columns, smoother.sample, project(columns, smoother.solution.moments))
         coefficients = null.solve(whole.problem.y[:, None])
-        return replace(whole, smoother=null, coefficients=coefficients, outcome=None)
+        fit = replace(whole, smoother=null, coefficients=coefficients, outcome=None)
+        return fit if fit.family.of_mean else self._relinearised(fit)
 
     def fitted(self, terms: Sequence[Term], points: Points) -> Fit:
         """Fit some terms by the default estimator, whatever the model's own."""
@@ -55,6 +57,19 @@ class NullModels:
         sample = Sample(points.only(*(term.label for term in terms)), self.base.sample.weights)
         null = Problem(Terms(own), sample, self.base.y, budget=self.base.budget)
         return run(Default(), null, self.response, self.errors)
+
+    def _relinearised(self, null: Fit) -> Fit:
+        """Take a quantile's scores at the null. They jump, so the whole fit's cannot stand in."""
+        response, predictor = self.response, null.centred_fit
+        y = response.y - response.offset - null.shift
+        family = null.family.with_noise(response.weights / null.problem.sample.weights)
+        for _ in range(STEPS if null.family.shape else 0):
+            score, information = family.scoring(y, predictor)
+            z = predictor + score / information
+            problem, coefficients = replace(null.problem, y=z), null.smoother.solve(z[:, None])
+            null = replace(null, problem=problem, coefficients=coefficients)
+            predictor = predictor + DAMPING * (null.centred_fit - predictor)
+        return null
 
     @cached_property
     def _whole(self) -> Fit:

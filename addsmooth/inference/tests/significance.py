@@ -31,7 +31,7 @@ def significance(analysis: Analysis, name: str | int, seed: int | None) -> TestR
         terms, name = [effects[0].term], effects[0].name
     null = f"{name} has no effect"
     if not (smooth := Terms(terms).smooth):
-        return TestResult(null, *analysis.coefficients.joint_test(terms, analysis.df)[:2], "Wald")
+        return TestResult(null, *analysis.coefficients.joint_test(terms)[:2], "Wald")
     names = list({c: None for t in smooth for c in t.covariates if name in design.columns_of(c)})
     hypotheses = analysis.hypotheses(seed)
     if whole := [term.label for term in terms if term.linear or not {*term.covariates} & {*names}]:
