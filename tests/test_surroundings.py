@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 import addsmooth as asm
 from addsmooth import runtime
@@ -57,10 +57,19 @@ def test_a_fit_needs_no_writable_folder_and_no_stderr(tmp_path):
 
 
 def test_overlapping_fits_leave_blas_as_it_was():
-    with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as pool:
-        before = [own["num_threads"] for own in threadpool_info()]
-        list(pool.map(lambda n: asm.smooth("y ~ lla(x1, x2)", surface(n)).fit(), [100, 900, 300]))
+    def fit(rows):
+        return asm.smooth("y ~ lla(x1, x2)", surface(rows)).fit()
+
+    # The thread that sets the first limit stays alive, and its fit ends first.
+    before = [own["num_threads"] for own in threadpool_info()]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(fit, [100, 3000, 300]))
         assert [own["num_threads"] for own in threadpool_info()] == before
+
+
+def test_threads_follow_omp_num_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert runtime.thread_count() == 1
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="the system has no affinity")

@@ -313,7 +313,7 @@ def _are_sampling_weights(weights: Array, y: Array, design: Design, columns: Pla
     rare = y == (y.mean() < 0.5)
     if rare.sum() < FEWEST_RARE or weights[rare].mean() < MANY_TRIALS[bool(design.terms.smooth)]:
         return False
-    covariates = pd.DataFrame({name: columns[name] for name in design.predictors} or {0: 0 * y})
+    covariates = pd.DataFrame({name: columns[name] for name in design.predictors} or {"": 0 * y})
     patterns = pd.util.hash_pandas_object(covariates, index=False).to_numpy()
     return bool(np.isin(patterns[rare], patterns[~rare]).mean() < 0.5)
 

@@ -47,7 +47,7 @@ class _Foreign:
 
 def _categorical(values: nw.Series[Any]) -> pd.Series:
     """Sort the levels, unless they have an order of their own: the rows' is none."""
-    own = values.to_pandas()
+    own = values.to_arrow().to_pandas()
     levels = own.cat.categories
     by_rows = values.implementation.is_polars() or levels.tolist() == own.dropna().unique().tolist()
     chosen = nw.is_ordered_categorical(values) and not values.implementation.is_polars()
@@ -148,8 +148,8 @@ def plain(values: pd.Series, name: str) -> pd.Series:
         return values.copy()
     present = values.dropna()
     kind = types.infer_dtype(present) if len(present) else "empty"
-    if kind == "integer" and not -(2**63) <= values.min() <= values.max() < 2**63:
-        return pd.Series(pd.Categorical(values.astype(object).where(values.notna(), None)))
+    if kind == "integer" and not -(2**63) <= present.min() <= present.max() < 2**63:
+        return pd.Series(pd.Categorical(values.astype(object).map(str, na_action="ignore")))  # ids
     if kind in ("boolean", "integer"):
         return _without_nulls(values.astype("boolean" if kind == "boolean" else "Int64"))
     if dtype.kind in "biuf" or kind in _NUMBERS:

@@ -9,6 +9,7 @@ from addsmooth.inference.analysis import Analysis
 from addsmooth.projection.points import Array, Series
 
 LAGS = 30
+SEED = 1996_09_01  # a usual one could repeat the draws of simulated covariates
 
 
 def diagnostics(analysis: Analysis) -> pd.DataFrame:
@@ -21,7 +22,7 @@ def diagnostics(analysis: Analysis) -> pd.DataFrame:
         residuals = fit.errors.root @ fit.residuals / np.sqrt(max(analysis.variance, 1e-300) * room)
     elif family.of_mean:
         below, at = family.cdf(response.y, family.inside(mean), response.weights, analysis.scale)
-        levels = below + np.random.default_rng(0).random(len(mean)) * (at - below)
+        levels = below + np.random.default_rng(SEED).random(len(mean)) * (at - below)
         residuals = special.ndtri(np.clip(levels, 1e-15, 1 - 1e-15))
     else:
         residuals = (response.y - mean) / max(np.std(response.y - mean), 1e-300)
