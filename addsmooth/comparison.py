@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from addsmooth.data.design import Design
 from addsmooth.errors import SmoothError, warn
 from addsmooth.inference.tests.bootstrap import TestResult
+from addsmooth.inference.tests.nesting import beyond
 from addsmooth.results import SmoothResults
 from addsmooth.runtime import single_threaded_blas
-from addsmooth.terms.term import Smooth
+from addsmooth.terms.curves import curves_of
+from addsmooth.terms.term import Terms
 
 STATISTICS = ("rsquared", "rsquared_adj", "deviance", "llf", "aic", "aicc", "bic", "gcv")
-LINE = "(line)"  # among the columns of a term that can hold a straight line
 
 
 def compare(*results: SmoothResults, **named: SmoothResults) -> pd.DataFrame:
@@ -48,15 +48,15 @@ def anova(smaller: SmoothResults, larger: SmoothResults, *, seed: int | None = 0
     small, large = (fit.analysis.with_rows.observations for fit in (smaller, larger))
     if not _same_rows(smaller, larger):
         raise SmoothError(
-            f"anova needs the same response and rows, but the fits' {smaller.nobs} and "
-            f"{larger.nobs} rows differ. Drop rows with missing values before fitting both."
+            f"anova needs the same response and rows, but those of the fits differ ({smaller.nobs} "
+            f"and {larger.nobs}). Drop rows with missing values before fitting both."
         )
     first, second = small.response, large.response
     if first.family.description != second.family.description or not (
         np.allclose(first.weights, second.weights) and np.allclose(first.offset, second.offset)
     ):
         raise SmoothError("anova needs the same family, weights and offset in both fits.")
-    if extra := _beyond(small.design, large.design):
+    if extra := beyond(small.design, large.design):
         raise SmoothError(
             f"The models are not nested: only the first has {extra}. Give the smaller first."
         )
@@ -69,7 +69,15 @@ def anova(smaller: SmoothResults, larger: SmoothResults, *, seed: int | None = 0
         statistic = max(smaller.deviance - larger.deviance, 0) / rank / max(larger.scale, 1e-300)
         pvalue = float(special.fdtrc(rank, larger.df_resid, statistic))
         return TestResult(null, statistic, pvalue, "F")
-    return larger.analysis.hypotheses(seed).nested(small.design.terms, small.design.points, null)
+    hypotheses, terms = larger.analysis.hypotheses(seed), large.design.terms
+    added = Terms(term for term in terms if term.label not in small.design.points.terms)
+    # With few groups, a null that is fitted afresh would take an effect for their variance.
+    if terms.random and added and len(added) + len(small.design.terms) == len(terms):
+        if added.linear == list(added):
+            return TestResult(null, *larger.analysis.coefficients.joint_test(added)[:2], "Wald")
+        if added.smooth == list(added):
+            return hypotheses.significance(curves_of(added), null)
+    return hypotheses.nested(small.design.terms, small.design.points, null)
 
 
 def _check_results(call: str, fits: list[SmoothResults]) -> None:
@@ -84,7 +92,9 @@ def _same_rows(first: SmoothResults, second: SmoothResults) -> bool:
         return first.nobs == second.nobs
     # Rows that were dropped in turn leave other labels; a table that was labelled afresh does not.
     labels = a.index.equals(b.index) or not (a.dropped and b.dropped)
-    return labels and np.array_equal(a.response.y, b.response.y)
+    shared = set(a.design.predictors) & set(b.design.predictors)
+    covariates = all(np.array_equal(a.design.columns[k], b.design.columns[k]) for k in shared)
+    return labels and covariates and np.array_equal(a.response.y, b.response.y)
 
 
 def _difference(first: SmoothResults, second: SmoothResults) -> str | None:
@@ -98,34 +108,6 @@ def _difference(first: SmoothResults, second: SmoothResults) -> str | None:
         return None if a.family.description == b.family.description else "what they estimate"
     repeats = a.family.counts and len(a.y) == len(b.y) and not np.allclose(a.weights, b.weights)
     return "their weights" if repeats else None
-
-
-def _beyond(small: Design, large: Design) -> str | None:
-    """Name something that the first design can fit and the second cannot."""
-    if extra := [name for name in small.predictors if name not in large.predictors]:
-        return ", ".join(extra)
-    spaces = [_space(large, term) for term in large.terms.smooth]
-    for term in small.terms.smooth:
-        if not any(_space(small, term) <= space for space in spaces):
-            return term.label
-    for label in (term.label for term in small.terms.random):
-        if not any(label[:-1] + "," in t.label or label == t.label for t in large.terms.random):
-            return label
-    dense = [large.points.terms[t.label] for t in large.terms.linear if not t.coded]
-    columns = np.column_stack([np.full(large.rows, 1.0 * bool(spaces)), *dense])
-    for own in (t for t in small.terms.linear if t.label not in large.points.terms):
-        x, names = small.points.terms[own.label], set(small.sources(own))
-        smoothed = any({*names, LINE} <= space for space in spaces)
-        rest = x - columns @ np.linalg.lstsq(columns, x)[0]
-        if not smoothed and (own.coded or np.abs(rest).max() > 1e-6 * np.abs(x).max()):
-            return own.label
-    return None
-
-
-def _space(design: Design, term: Smooth) -> set[str]:
-    """Return the columns of which a term can be any function, with `LINE` unless it is cyclic."""
-    names = {name for own in (*term.covariates, term.by or "") for name in design.columns_of(own)}
-    return names if all(map(term.is_cyclic, range(len(term.covariates)))) else {*names, LINE}
 
 
 def _labels(results: Sequence[SmoothResults]) -> list[str]:

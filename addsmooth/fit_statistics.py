@@ -108,6 +108,12 @@ class FitStatistics:
         return selection.rho if selection else 0.0
 
     @property
+    def nugget(self) -> float:
+        """The share of the serial errors' variance that is independent from row to row, or 0."""
+        selection = self.analysis.fit.selection
+        return selection.nugget if selection else 0.0
+
+    @property
     def variance_components(self) -> pd.DataFrame:
         """The `sd` of each random part, and of the residual."""
         return structure.variance_components(self.analysis)

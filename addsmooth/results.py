@@ -148,7 +148,7 @@ class SmoothResults(FitStatistics):
         """
         analysis = self.analysis.with_rows
         query = Query(at, reference, derivative, simultaneous, alpha, which)
-        return analysis.partial.table(effect_named(analysis.design, name), query, by)
+        return analysis.partial.table(effect_named(analysis.observations, name), query, by)
 
     def difference(
         self,
@@ -172,7 +172,9 @@ class SmoothResults(FitStatistics):
         """
         analysis = self.analysis.with_rows
         query = Query(at, None, False, simultaneous, alpha, which)
-        return analysis.partial.difference(effect_named(analysis.design, name), by, levels, query)
+        return analysis.partial.difference(
+            effect_named(analysis.observations, name), by, levels, query
+        )
 
     def derivatives(
         self, new: Any = None, *, offset: Any = None, which: str = "mean"

@@ -20,8 +20,8 @@ FEWEST_ROWS = 5  # for a model with a smooth term
 
 
 @single_threaded_blas
-def check_design(design: Design, marked: Collection[str] = (), known_scale: bool = False) -> None:
-    """`marked` are the columns that came as categoricals."""
+def check_design(design: Design, marked: Collection[str], known_scale: bool, rows: int) -> None:
+    """Check a design on a table of so many `rows`. `marked` columns came as categoricals."""
     smooth, response = design.terms.smooth, design.response_name
     _check_factors(design, marked)
     for term in (term for term in smooth if term.multivariate and term.kind not in WINDOWED):
@@ -38,8 +38,8 @@ def check_design(design: Design, marked: Collection[str] = (), known_scale: bool
     for term in smooth:
         _check_smooth(term, design.points.terms[term.label])
     for grouped in design.terms.random:
-        _check_random(grouped, design.points.terms[grouped.label], known_scale)
-    _check_identified(design, known_scale)
+        _check_random(grouped, design.points.terms[grouped.label], known_scale, rows)
+    _check_identified(design, known_scale, rows)
     _check_collinear(design)
 
 
@@ -70,11 +70,11 @@ def _check_factors(design: Design, marked: Collection[str]) -> None:
                     )
 
 
-def _check_random(term: Term, x: Array, known_scale: bool) -> None:
+def _check_random(term: Term, x: Array, known_scale: bool, rows: int) -> None:
     groups = len(term.levels_of(0) or ())
     if groups < 2:
         raise SmoothError(f"{term.label} has a single group. Remove it from the formula.")
-    if groups == len(x) and not known_scale:
+    if groups == rows and not known_scale:
         raise SmoothError(
             f"{term.label} has a group for each of the {groups} rows, so it cannot be told from "
             "the noise."
@@ -83,7 +83,7 @@ def _check_random(term: Term, x: Array, known_scale: bool) -> None:
         raise SmoothError(f"{term.covariates[1]} is constant, so {term.label} has no slope in it.")
 
 
-def _check_identified(design: Design, known_scale: bool) -> None:
+def _check_identified(design: Design, known_scale: bool, rows: int) -> None:
     """Warn of variances that the data cannot tell apart. The fit itself is still defined."""
     seen, points = dict[bytes, str](), design.points.terms
     for term in (term for term in design.terms.linear if design.terms.random):
@@ -96,7 +96,7 @@ def _check_identified(design: Design, known_scale: bool) -> None:
                 f"{other} and {term.label} have the same groups, so the data cannot tell their "
                 "intercepts apart. Remove one of them."
             )
-        if count * len(term.covariates) >= design.rows and not known_scale:
+        if count * len(term.covariates) >= rows and not known_scale:
             warn(
                 f"{term.label} has as many effects as there are rows, so its variances cannot be "
                 "told from the noise. Remove the slope."

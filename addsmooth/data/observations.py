@@ -227,6 +227,12 @@ class Observations:
     def learned(self) -> list[dict[str, Any]]:
         return [design.learned for design in (self.design, *self.sides.values())]
 
+    @property
+    def offset_columns(self) -> list[str]:
+        """The columns that the offset is made from, in either spelling."""
+        parsed, given = self.request.parsed, self.request.named.get("offset")
+        return [*parsed.columns(parsed.offsets), *filter(None, [given])]
+
     def offset_following(self, columns: PlainColumns, rows: int) -> Array:
         """Return the part of the offset that follows the predictors, at these values of theirs."""
         names, given = self.design.predictors, self.request.named.get("offset", "")
@@ -261,10 +267,10 @@ class Observations:
         own = self.weights[rows], self.offset[rows], self.index[rows]
         return self.of(self.request, columns, *own, dropped)
 
-    def checked(self, marked: list[str]) -> Observations:
-        """`marked` are the columns that came as categoricals."""
+    def checked(self, marked: list[str], rows: int = 0) -> Observations:
+        """Check them. `marked` columns came as categoricals; a sample is from so many `rows`."""
         for design in (self.design, *self.sides.values()):
-            check_design(design, marked, bool(self.response.family.scale))
+            check_design(design, marked, bool(self.response.family.scale), rows or design.rows)
         self.response.check_range(self.design.response_name)
         self.response.family.check(self.response.y, self.design.response_name)
         return self

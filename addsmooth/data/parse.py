@@ -209,12 +209,19 @@ def _random(call: Any, label: str, names: Names) -> Call:
     curved = len(arguments) == 2 and _name(arguments[1]) == "s"
     if curved and len(arguments[1].args) == 1 and not arguments[1].keywords:
         arguments[1] = arguments[1].args[0]
-    slope = arguments[-1]  # lme4's `0 + x` and `x + z` would pass for arithmetic
+    slope = arguments[-1] if arguments else None  # lme4's `0 + x` would pass for arithmetic
     summed = isinstance(getattr(slope, "op", None), ast.Add | ast.Sub)
     if len(arguments) == 2 and (summed or _name(slope) == "C"):
         raise SmoothError(
             f"In {label}, the slope must be one numeric column, and comes with an intercept. Write "
             "arithmetic in I(), and an effect for each level of f as re(g:f)."
+        )
+    joined = arguments[0] if arguments else None
+    arithmetic = isinstance(getattr(joined, "op", None), ast.Add | ast.Mult | ast.BitOr)
+    if arithmetic and len(names.columns(ast.unparse(arguments[0]))) > 1:
+        raise SmoothError(
+            f"{label} would do arithmetic on the groups. Write re(a) + re(b) for crossed groups, "
+            "re(a:b) for their cells, or the arithmetic in I()."
         )
     odd = any(isinstance(argument, ast.Constant | ast.Starred) for argument in arguments)
     odd |= any(_is_smooth(node) for argument in arguments for node in ast.walk(argument))
@@ -236,7 +243,7 @@ def _offset(term: FormulaicTerm, names: Names) -> str | None:
     return _data_code(tree.args[0], names) if alone else None
 
 
-def _name(node: ast.AST) -> str | None:
+def _name(node: ast.AST | None) -> str | None:
     """Return the name of the function that a node calls."""
     return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
 

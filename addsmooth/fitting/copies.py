@@ -28,15 +28,16 @@ def copies_among(rows: Observations) -> Array | None:
         terms |= rows.side_points(name).terms
     y, columns = response.y, [column for x in terms.values() for column in x.T]
     most, distinct = (1 - FEWEST_COPIES) * len(y), _distinct(y)
-    coarse = distinct < COARSE * len(y)
+    coarse = bool(distinct < COARSE * len(y))
     if distinct > most or (coarse and any(_distinct(x) > most for x in reversed(columns[-2:]))):
         return None  # a nearly unique column settles it
     # A merge also brings columns in which the copies differ: with few values, or one for each.
     counts = np.array([_distinct(column) for column in columns])
     counts[counts > most] = 0
     fine = [columns[j] for j in np.flatnonzero(counts >= FINE * counts.max())]
+    roles = [response.weights, response.offset]
     for own in [fine, columns] if counts.max() >= FEWEST_DISTINCT else [columns]:
-        if (found := _copies(y, [*own, response.weights, response.offset])) is not None:
+        if (found := _copies(y, own + roles * (coarse or own is columns))) is not None:
             return found
     return None
 

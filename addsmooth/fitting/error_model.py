@@ -11,7 +11,8 @@ from addsmooth.data import table
 from addsmooth.data.observations import NOISE, Observations
 from addsmooth.data.response import Response
 from addsmooth.errors import SmoothError
-from addsmooth.projection.points import Array, Points, Series
+from addsmooth.projection.points import Array, Points
+from addsmooth.projection.series import Series
 from addsmooth.search.clusters import CLUSTER
 from addsmooth.search.rows import COPIES, Batch
 from addsmooth.search.stages import Settings
@@ -107,12 +108,13 @@ def possible_series(rows: Observations) -> list[tuple[str, Series]]:
     design, found = rows.design, {}
     for term in design.terms.smooth * (design.rows >= FEWEST_IN_SERIES):
         for name, x in zip(term.covariates, design.points.terms[term.label].T, strict=False):
+            source, *more = design.columns_of(name) or [name]
+            if source != name and not more and design.is_numeric(source) and not term.period:
+                name, x = source, table.numbers(design.columns[source], source)  # untransformed
             dated = name in design.columns and design.columns[name].dtype.kind in "mM"
             if name not in found and _orders_rows(x, dated):
-                found[name] = (
-                    term.label,
-                    series_of(pd.Series(_untied(x, rows.response.y), name=name)),
-                )
+                times = pd.Series(_untied(x, rows.response.y), name=name)
+                found[name] = term.label, series_of(times)
     return list(found.values())
 
 

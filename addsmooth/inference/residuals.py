@@ -6,7 +6,8 @@ from scipy import special
 
 from addsmooth.fitting.error_model import possible_series
 from addsmooth.inference.analysis import Analysis
-from addsmooth.projection.points import Array, Series
+from addsmooth.projection.points import Array
+from addsmooth.projection.series import Series
 
 LAGS = 30
 SEED = 1996_09_01  # a usual one could repeat the draws of simulated covariates

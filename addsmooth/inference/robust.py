@@ -23,8 +23,9 @@ from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.projection.blocks import Blocks
 from addsmooth.projection.covariance import Covariance
 from addsmooth.projection.moments import Moments
-from addsmooth.projection.points import Array, Matrix, Series, each_row, grouping, scale_rows
+from addsmooth.projection.points import Array, Matrix, each_row, grouping, scale_rows
 from addsmooth.projection.project import project
+from addsmooth.projection.series import Series
 
 KEYWORDS = {"cluster": ("groups",), "HAC": ("maxlags", "time", "groups", "use_correction")}
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", *KEYWORDS)

@@ -11,6 +11,7 @@ import pandas as pd
 from addsmooth.data import table
 from addsmooth.data.observations import Observations, Request
 from addsmooth.errors import SmoothError
+from addsmooth.fitting.copies import copies_among
 from addsmooth.fitting.default import Default
 from addsmooth.fitting.dispatch import Options
 from addsmooth.fitting.error_model import Errors
@@ -64,6 +65,11 @@ def analyse_partitions(
     rows, clusters = survey.observations(request, groups)
     check_pairing(rows.design.terms, options, request.family, survey.usable)
     cov_type = "HC1" if rows.response.sampled and cov_type == "nonrobust" else cov_type
+    if copies_among(rows) is not None:
+        raise SmoothError(
+            "Some rows are copies of others, which a Dask table cannot allow for. Call "
+            "drop_duplicates() on it, or compute() it."
+        )
     choice = CovarianceChoice.of(cov_type, rows, clusters)
     levels = None if clusters is None else pd.factorize(clusters, sort=True)[1].astype(object)
     errors, unit = _independent_errors(rows, options, choice.clusters), rows.response.unit

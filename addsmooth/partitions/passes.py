@@ -80,10 +80,9 @@ class Encoder:
 
 
 def checksum(columns: PlainColumns) -> Array:
-    """Count the rows, and add up the bits of their numbers. Neither depends on their order."""
-    numbers = [x.to_numpy(float) for x in columns.values() if x.dtype.kind in "fi"]
-    bits = np.array([x.view(np.uint64).sum() for x in numbers], np.uint64).sum()
-    return np.array([len(next(iter(columns.values()))), bits], np.uint64)
+    """Count the rows, and add up their hashes. Neither depends on their order."""
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(columns, copy=False), index=False)
+    return np.array([len(hashes), hashes.to_numpy().sum()], np.uint64)
 
 
 def usable_rows(

@@ -77,7 +77,7 @@ class Survey:
             response = replace(rows.response, weights=rows.weights / unit, unit=unit)
             rows = replace(rows, response=response)
         clusters = without_twins(table.row_values(frame, groups, groups)) if groups else None
-        return rows.checked(table.categoricals(frame, request.used)), clusters
+        return rows.checked(table.categoricals(frame, request.used), self.usable), clusters
 
 
 def _smallest(frame: pd.DataFrame, most: int) -> pd.DataFrame:

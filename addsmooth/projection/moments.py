@@ -118,24 +118,22 @@ def whitened(
     blocks: Blocks, sample: Sample, rows: slice | Array, y: Array | None = None
 ) -> tuple[Array, Members | None]:
     """Return some rows of `sample.root` times the dense part and y, and times the groups."""
-
-    def weighted(which: slice | Array) -> tuple[Array, Members | None]:
-        at = sample.points.chunk(which) if isinstance(which, slice) else sample.points.take(which)
-        root = np.sqrt(sample.weights[which])[:, None]
-        matrix, members = blocks.matrix(at, readout=False), blocks.members(at, readout=False)
-        matrix = matrix if y is None else np.column_stack([matrix, y[which]])
-        matrix *= root
-        return matrix, members and replace(members, columns=root * members.columns)
-
-    matrix, members = weighted(rows)
-    if sample.series is None:
-        return matrix, members
-    phi = sample.series.correlation[rows, None]
-    before, earlier = weighted(sample.series.previous[rows])
-    if members and earlier:  # a series stays within one group of the eliminated block
-        columns = (members.columns - phi * earlier.columns) / np.sqrt(1 - phi**2)
-        members = replace(members, columns=columns)
-    return (matrix - phi * before) / np.sqrt(1 - phi**2), members
+    needed, root = rows, sample.root[rows] if sample.series else None
+    if root is not None:
+        needed = np.union1d(root.indices, own := np.arange(len(sample))[rows])
+        root = root[:, needed]
+    at = sample.points.chunk(needed) if isinstance(needed, slice) else sample.points.take(needed)
+    matrix, members = blocks.matrix(at, readout=False), blocks.members(at, readout=False)
+    matrix = matrix if y is None else np.column_stack([matrix, y[needed]])
+    if root is None:
+        sds = np.sqrt(sample.weights[rows])[:, None]
+        matrix *= sds
+        return matrix, members and replace(members, columns=sds * members.columns)
+    if members:  # a series stays within one group of the eliminated block
+        places = np.searchsorted(np.asarray(needed), own)
+        shared = members.groups[places], members.shares[places]
+        members = Members(*shared, root @ members.columns, members.count)
+    return root @ matrix, members
 
 
 def _independent_gram(blocks: Blocks, sample: Sample, y: Array, known: int) -> Array:

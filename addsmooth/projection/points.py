@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from addsmooth.projection.series import Series
 from addsmooth.runtime import thread_count
 
 Array: TypeAlias = NDArray[Any]
@@ -67,46 +68,6 @@ class Points:
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
-    """AR(1) errors: rows of one `unit` that are d apart in `time` have correlation rho^d."""
-
-    time: Array
-    unit: Array
-    rho: float = 0.0
-
-    def take(self, rows: slice | Array) -> Series:
-        return Series(self.time[rows], self.unit[rows], self.rho)
-
-    def with_rho(self, rho: float) -> Series:
-        series = replace(self, rho=rho)
-        vars(series).update(previous=self.previous, gaps=self.gaps)  # they do not depend on rho
-        return series
-
-    @cached_property
-    def previous(self) -> Array:
-        """The row before each in its unit; for a unit's first row, that row itself."""
-        order, found = np.lexsort([self.time, self.unit]), np.arange(len(self.time))
-        follows = np.diff(self.unit[order]) == 0
-        found[order[1:][follows]] = order[:-1][follows]
-        return found
-
-    @cached_property
-    def gaps(self) -> Array:
-        return np.asarray(self.time - self.time[self.previous])
-
-    @cached_property
-    def correlation(self) -> Array:
-        """Each row's correlation with the one before. A negative rho alternates by whole steps."""
-        sign = np.cos(np.pi * np.round(self.gaps)) if self.rho < 0 else 1
-        return np.where(self.gaps > 0, sign * abs(self.rho) ** self.gaps, 0.0)
-
-    @property
-    def log_determinant(self) -> float:
-        """The log determinant of the errors' correlation matrix."""
-        return float(np.log1p(-(self.correlation**2)).sum())
-
-
-@dataclass(frozen=True, eq=False)
 class Sample:
     """Training rows and their seminorm e'We: Σ w_i e_i², or that of AR(1) errors in a `series`."""
 
@@ -132,11 +93,7 @@ class Sample:
     def root(self) -> Matrix:
         """The sparse R with R'R = W. It turns the errors into independent ones of equal size."""
         root = sparse.diags_array(np.sqrt(self.weights), format="csr")
-        if self.series is None:
-            return root
-        phi = self.series.correlation
-        step = sparse.eye_array(len(self)) - grouping(self.series.previous, phi, len(self))
-        return scale_rows(1 / np.sqrt(1 - phi**2), step @ root)
+        return root if self.series is None else self.series.root @ root
 
     def weigh(self, v: Matrix) -> Matrix:
         """W v."""

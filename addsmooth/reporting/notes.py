@@ -95,5 +95,6 @@ def _of_errors(analysis: Analysis) -> Iterator[str]:
     if selection and selection.rho:
         named = " within ".join(request.series_columns)
         time = f"in {named}" if named else "(found from the residuals)"
-        correlation = f"AR(1), with correlation {selection.rho:.3f} one step apart."
+        on_top = f" under {selection.nugget:.0%} of independent noise" * bool(selection.nugget)
+        correlation = f"AR(1){on_top}, with correlation {selection.rho:.3f} one step apart."
         yield f"Serial errors {time}: {correlation}{plain * (not named)}"

@@ -91,8 +91,8 @@ def _effects(analysis: Analysis, name: str | int | None, by: Any, ax: Axes | Non
     design = analysis.design
     if name is None:
         effects = smooth_effects(design) or [e for e in linear_effects(design) if not e.term.coded]
-    elif ax is not None or by is not None or column_effect(design, name):
-        effects = [effect_named(design, name)]
+    elif ax is not None or by is not None or column_effect(analysis.observations, name):
+        effects = [effect_named(analysis.observations, name)]
     else:
         effects = find_effects(design, name)
     sliced = next(iter(by)) if isinstance(by, dict) else by

@@ -61,7 +61,9 @@ def search(
     other_df = state.solution.shares[:-1][others].sum() + (errors.noise.edf if errors.noise else 0)
     excess = excess + plain.prior_excess if plain else excess
     parts = _extended(state, own, others), findings_of(state), roots, excess
-    selection = Selection(*parts, not plain, errors.noise, errors.rho, other_df, errors.known_scale)
+    rho, other_df = errors.rho * (1 - errors.nugget), other_df + bool(errors.nugget)
+    of_errors = errors.noise, rho, other_df, errors.known_scale, errors.nugget
+    selection = Selection(*parts, not plain, *of_errors)
     return Outcome(state, selection, errors, plain.surplus if plain else None)
 
 

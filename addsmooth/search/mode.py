@@ -20,7 +20,8 @@ from addsmooth.search.working import Working
 LOOSELY, CLOSELY, EXACTLY = 2.0, 1e-4, 1e-10  # what a further step may still promise, in deviance
 ITERATIONS = 100
 TUNED_ITERATIONS = 40  # after so many the parameters stay as they are, so that the loop must settle
-SEPARATED = 15  # so many idle steps towards the edge of the range show an infinite effect
+SEPARATED = 3  # so many steps towards the edge of the range show an infinite effect,
+REMOTE = 1e-6  # if the rows that take them have less than this share of the weight
 HALVINGS = np.split(2.0 ** -np.arange(1, 40), 13)  # of a step, three to a pass over the rows
 SLOW, MEMORY = 3, 6  # extrapolation begins after so many steps, and draws on the last so many
 BOLDEST = 30.0  # it goes at most so many times as far as the last step
@@ -35,7 +36,7 @@ class Step(NamedTuple):
     """A move from `start` towards the projection `end`, which `promise`d this gain in deviance.
 
     It went `length` of the way, to a penalised deviance of `loss`. `to_edge` says whether means at
-    the edge of their range are still moving.
+    the edge of their range are still moving, and `remote` whether those rows have hardly a weight.
     """
 
     start: Predictor
@@ -44,6 +45,7 @@ class Step(NamedTuple):
     promise: float
     loss: float = np.inf
     to_edge: bool = False
+    remote: bool = False
 
     @property
     def reached(self) -> Predictor:
@@ -58,16 +60,19 @@ def mode(state: State, tolerance: float = LOOSELY, tuning: float = ROUGHLY) -> S
     if state.working.likelihood.least_squares and not state.rows.slack:
         state = tune(state, tuning)
         return replace(state, predictor=state.solved, status="converged")
-    closely, towards_edge, history = tolerance < LOOSELY, 0, list[tuple[Array, Array]]()
+    closely, towards_edge, history = tolerance < LOOSELY, False, list[tuple[Array, Array]]()
+    remote = 0
     tolerance = max(tolerance, state.working.likelihood.tolerance)
     if closely:  # a close fit cannot be judged on the weights of an earlier one
         state = state.relinearised()
     for iteration in range(ITERATIONS):
-        frozen, before = bool(towards_edge) or iteration >= TUNED_ITERATIONS, state.working
+        frozen, before = towards_edge or iteration >= TUNED_ITERATIONS, state.working
         # The groups' variances creep, and would stall where REML stopped short of its optimum.
         fine = min(tuning, tolerance) if before.groups and tuning < np.inf else tuning
         state = tune(state, np.inf if frozen else fine)
         step = take_step(state)
+        if (remote := (remote + 1) * (step.remote and step.promise < ROUGHLY)) == SEPARATED:
+            return replace(state, status="separated")  # further on, rounding would take over
         state, rows = replace(state, predictor=step.reached), state.rows
         after, gain = _following(state, step)
         alike = len(after.groups) == len(before.groups)
@@ -75,8 +80,7 @@ def mode(state: State, tolerance: float = LOOSELY, tuning: float = ROUGHLY) -> S
         if rows.slack and step.length < 1:  # the stand-in misled the step, so all rows take over
             rows = rows.exact
         elif idle and gain <= max(tolerance, 1e-7, CLOSELY * step.to_edge):
-            towards_edge = towards_edge + 1 if step.to_edge else 0
-            if not (towards_edge and closely) or towards_edge > SEPARATED:
+            if not ((towards_edge := step.to_edge) and closely):
                 return replace(state, status="separated" if towards_edge else "converged")
         elif step.length == 0 and gain <= tolerance:
             break
@@ -94,13 +98,13 @@ def take_step(state: State) -> Step:
     noise = state.trial.noise
     if not np.array_equal(start.shifts, end.shifts):  # the columns cannot hold the start
         return Step(end, end, 1.0, np.inf)
-    (before, after), squares, to_edge = _along(state, start, end, [0.0, 1.0])
+    (before, after), squares, *edge = _along(state, start, end, [0.0, 1.0])
     promise = (squares + columns.roughness(end.coefficients - start.coefficients)) / noise
     # Under serial errors the projection solves an estimating equation, and minimises no deviance.
     unjudged = state.working.rho or before == np.inf
     bar = np.finfo(float).max if unjudged else before + 1e-11 * abs(before)
     if after <= bar:
-        return Step(start, end, 1.0, promise, after, to_edge)
+        return Step(start, end, 1.0, promise, after, *edge)
     if start.coefficients[left_out := np.flatnonzero(columns.penalty == np.inf)].any():
         inside = start.coefficients.copy()  # columns that were just left out went unpenalised
         inside[left_out] = 0
@@ -108,25 +112,27 @@ def take_step(state: State) -> Step:
     for lengths in HALVINGS:
         losses = _along(state, start, end, lengths.tolist())[0]
         if losses.min() <= bar:
-            return Step(start, end, lengths[losses.argmin()], promise, losses.min(), to_edge)
+            return Step(start, end, lengths[losses.argmin()], promise, losses.min(), *edge)
     if before == np.inf:
         raise state.working.likelihood.breakdown()
-    return Step(start, end, 0.0, promise, before, to_edge)
+    return Step(start, end, 0.0, promise, before, *edge)
 
 
 def _along(
     state: State, start: Predictor, end: Predictor, lengths: Sequence[float]
-) -> tuple[Array, float, bool]:
+) -> tuple[Array, float, bool, bool]:
     """Return the penalised deviance at shares of the way, and more that `Step` needs."""
-    losses, squares, edges = state.rows.total(partial(_losses, state.working, start, end, lengths))
+    work = partial(_losses, state.working, start, end, lengths)
+    losses, squares, edges, running = state.rows.total(work)
     way, columns = end.coefficients - start.coefficients, state.solution.columns
     penalties = [columns.roughness(start.coefficients + length * way) for length in lengths]
-    return np.nan_to_num(losses + penalties, nan=np.inf, posinf=np.inf), squares, edges > 0
+    remote = edges > 0 and 0 < running < REMOTE * state.system.moments.weight[0]
+    return np.nan_to_num(losses + penalties, nan=np.inf, posinf=np.inf), squares, edges > 0, remote
 
 
 def _losses(
     working: Working, start: Predictor, end: Predictor, lengths: Sequence[float], batch: Batch
-) -> tuple[Array, float, int]:
+) -> tuple[Array, float, int, float]:
     likelihood, rows = working.likelihood_at(batch), working(batch)
     here, way = batch.offset_added(batch.predict(start)), batch.predict(end) - batch.predict(start)
     losses = np.array([batch.weights @ likelihood.losses(batch.y, here + t * way) for t in lengths])
@@ -136,9 +142,10 @@ def _losses(
         scores = rows.weigh(working.residuals(batch, start))
         losses -= 2 * np.vdot(scores - plain, way) * np.array(lengths)
     edges = likelihood.at_edge(likelihood.mean(here[0, np.abs(way[0]) > MOVING]))
-    running = np.isin(batch.y[np.abs(way[0]) > RUNNING], likelihood.bounds)
-    edges = np.append(edges, running.all() and len(running))
-    return losses, float(np.vdot(way, rows.weigh(way))), int(np.count_nonzero(edges))
+    running = np.abs(way[0]) > RUNNING
+    edges = np.append(edges, running.any() and np.isin(batch.y[running], likelihood.bounds).all())
+    squares, weight = np.vdot(way, rows.weigh(way)), rows.precision[0, 0, running].sum()
+    return losses, float(squares), int(np.count_nonzero(edges)), float(weight)
 
 
 def _following(state: State, step: Step) -> tuple[Working, float]:

@@ -12,7 +12,8 @@ import numpy as np
 
 from addsmooth.projection.blocks import Blocks
 from addsmooth.projection.moments import Moments
-from addsmooth.projection.points import Array, Points, Sample, Series, row_dots
+from addsmooth.projection.points import Array, Points, Sample, row_dots
+from addsmooth.projection.series import Series
 from addsmooth.search.ordering import canonical_order
 from addsmooth.terms.term import Term
 

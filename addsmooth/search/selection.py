@@ -26,9 +26,10 @@ class Selection:
     - `prior_excess` is for penalties that were raised after tuning. For each dense column it is
       the penalty squared times the prior variance, less the penalty.
 
-    `weighed` says whether any `noise` and `rho` that were found weigh the solve. `other_df` counts
-    the df of the noise model and of any further predictors. `scale` is the dispersion, where the
-    working residuals do not give it.
+    `rho` is the errors' correlation one step apart, and `nugget` the independent share of their
+    variance. `weighed` says whether those and any `noise` weigh the solve. `other_df` counts the df
+    of the noise model and of any further predictors. `scale` is the dispersion, where the working
+    residuals do not give it.
     """
 
     columns: Columns
@@ -40,6 +41,7 @@ class Selection:
     rho: float = 0.0
     other_df: float = 0.0
     scale: float | None = None
+    nugget: float = 0.0
 
 
 def findings_of(state: State) -> tuple[Finding, ...]:

@@ -1,39 +1,64 @@
-"""AR(1) errors: a whitening across rows, whose correlation REML chooses with the rest."""
+"""Serial errors: a whitening across rows, whose correlation REML chooses with the rest."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import optimize
 
-from addsmooth.projection.points import Array, Series
+from addsmooth.projection.points import Array
+from addsmooth.projection.series import Series
 from addsmooth.search.state import State, System
 from addsmooth.search.tune import ROUGHLY, tune
+from addsmooth.search.working import Working
 
 ZIGZAG = -0.1  # a lag-one correlation that true innovations do not reach, and
 SPIKY = 1.7  # a root mean square over the median size that normal ones (1.48) do not
 LIMIT = 3.8  # on atanh(rho): beyond 0.999 the errors cannot be told from the intercept
-WORTH_A_FIT, WORTH_KEEPING = 1.0, 8.0  # a score of the residuals, and then a gain in deviance
+WORTH_A_FIT, EVIDENT = 1.0, 4.0  # scores of the residuals' correlation, in standard errors
+WORTH_KEEPING = 8.0  # a gain in deviance
+BELL_SHAPED = -1.0, 1.2  # an excess kurtosis that stationary noise has, and waves or peaks lack
+NUGGET_PRICE = 3.0  # what independent noise on top of the AR(1) part must gain in deviance
+SPELLS = 25  # beside such noise, that part forgets itself at least so often, or it were a trend
 ROWS_PER_DF = 12  # a fit with fewer is suspected of following the errors, and pays for further df
 
 
 def with_correlation(state: State, reach: float = 2 * LIMIT, tuning: float = ROUGHLY) -> State:
-    """Search within `reach` of the present value of atanh(rho), tuning afresh at each step."""
+    """Search within `reach` of the present atanh of the correlation one step apart.
+
+    Then search how slowly it fades, which a nugget allows. Each step tunes afresh.
+    """
     best = [(np.inf, state)]
 
-    def profile(z: float) -> float:
-        own = tune(state.relinearised(rho=float(np.tanh(z))), tuning)
+    def deviance(first: float, rho: float) -> float:
+        nugget = 1 - first / rho if 0 < first < rho else 0.0
+        own = tune(state.relinearised(rho=rho if nugget else first, nugget=nugget), tuning)
         best[0] = min(best[0], (value := _deviance(own), own), key=lambda pair: pair[0])
         return value
 
-    here = np.arctanh(state.working.rho)
-    bounds = max(here - reach, -LIMIT), min(here + reach, LIMIT)
-    options = {"xatol": np.sqrt(tuning) / 10}  # the deviance is quadratic in the error
-    optimize.minimize_scalar(profile, bounds=bounds, method="bounded", options=options)
+    def search(profile: Callable[[float], float], low: float, high: float, error: float) -> Working:
+        options = {"bounds": (max(low, -LIMIT), min(high, LIMIT)), "options": {"xatol": error}}
+        optimize.minimize_scalar(lambda z: profile(np.tanh(z)), method="bounded", **options)
+        return best[0][1].working
+
+    def search_first(working: Working, reach: float) -> Working:
+        here = np.arctanh(working.rho * (1 - working.nugget))
+        rho = working.rho if working.nugget else 0.0
+        error = np.sqrt(tuning) / 10  # the deviance is quadratic in it
+        return search(partial(deviance, rho=rho), here - reach, here + reach, error)
+
+    found, series = search_first(state.working, reach), state.rows.local.series
+    assert series is not None
+    first, span = found.rho * (1 - found.nugget), np.sum(series.gaps)
+    low, high = np.arctanh(first), np.arctanh(np.exp(-SPELLS / span))
+    if 0 < low < min(high, LIMIT) and search(partial(deviance, first), low, high, 0.1).nugget:
+        search_first(best[0][1].working, min(reach, 0.3))
     return best[0][1]
 
 
-def looks_serial(state: State, series: Series, label: str) -> bool:
-    """Say whether the residuals' ranks follow their predecessors'. `label` smooths the time.
+def serial_score(state: State, series: Series, label: str) -> float:
+    """Measure how the residuals' ranks follow their predecessors'. `label` smooths the time.
 
     Ranks ignore the few large residuals that a sharp signal leaves. Smoothing itself makes
     independent errors look negatively correlated, by about its edf over the rest of the df.
@@ -41,18 +66,23 @@ def looks_serial(state: State, series: Series, label: str) -> bool:
     parts, n = state.layout.parts, state.rows.count
     edf = sum(value for name, value in state.edf.items() if parts[name].basis.term == label)
     lagged = _rank_correlation(_residuals(state), series)
-    return bool((lagged + edf / max(n - edf, 1)) * np.sqrt(n) > WORTH_A_FIT)
+    return float((lagged + edf / max(n - edf, 1)) * np.sqrt(n))
 
 
-def is_better(serial: State, independent: State) -> bool:
-    """Say whether serial errors clearly improve on independent ones.
+def is_better(serial: State, independent: State, score: float) -> bool:
+    """Say whether serial errors clearly improve on independent ones, which have this `score`.
+
+    Unless that is evident, what the errors take over from the curve must look like noise.
 
     Innovations that are spiky, and otherwise zigzag, show that the correlation stands for a few
     jumps in the mean and not for the errors of most rows.
     """
     series, rho, residuals = serial.rows.local.series, serial.working.rho, _residuals(serial)
-    gain = _gain(serial, independent)
-    if not (series and rho > 0 and gain > WORTH_KEEPING):
+    batch = serial.rows.local
+    taken = (batch.predict(independent.predictor) - batch.predict(serial.predictor))[0]
+    kurtosis = np.mean((taken - taken.mean()) ** 4) / (taken.var() ** 2 + 1e-300) - 3
+    plausible = score > EVIDENT or BELL_SHAPED[0] < kurtosis < BELL_SHAPED[1]
+    if not (series and rho > 0 and plausible and _gain(serial, independent) > WORTH_KEEPING):
         return False
     if not serial.working.likelihood.least_squares:  # their innovations are spiky in any case
         return True
@@ -64,27 +94,31 @@ def is_better(serial: State, independent: State) -> bool:
 
 
 def _gain(serial: State, independent: State) -> float:
-    """Compare the deviances. Outside least squares both need the same working rows, and scale."""
-    if serial.working.likelihood.least_squares:
-        return _deviance(independent) - _deviance(serial)
-    system = System(serial.rows, replace(serial.working, rho=0.0), independent.layout)
-    first, second = (tune(own) for own in (replace(independent, system=system), serial))
+    """Compare the deviances, with a price on a curve that is rough enough to mimic the errors."""
+    usual = max(_curve_df(serial), serial.rows.count / ROWS_PER_DF)
+    price = max(_curve_df(independent) - usual, 0)
+    if not serial.working.likelihood.least_squares:  # both need the same working rows
+        system = System(serial.rows, replace(serial.working, rho=0.0), independent.layout)
+        independent, serial = tune(replace(independent, system=system)), tune(serial)
+    return _deviance(independent) - _deviance(serial) + price
 
-    def freed(state: State) -> State:
-        reml = replace(state.trial.reml, scale=None)
-        return replace(state, tuned=reml.minimise(state.trial.theta, ROUGHLY))
 
-    # A family's own noise lies on top of any serial one, which AR(1) errors fit only roughly.
-    usual = max(serial.solution.shares.sum(), serial.rows.count / ROWS_PER_DF)
-    excess = max(independent.solution.shares.sum() - usual, 0)
-    return float(_deviance(freed(first)) - _deviance(freed(second)) + excess)
+def _curve_df(state: State) -> float:
+    return sum(df for name, df in state.edf.items() if state.layout.parts[name].role == "curve")
 
 
 def _deviance(state: State) -> float:
-    """Add the whitening's terms and the prices to the REML deviance, so that fits compare."""
+    """Add the whitening's terms and the prices to the REML deviance, so that fits compare.
+
+    The scale is left free, as one that was estimated under other errors would not suit these.
+    """
+    trial = state.trial
+    if trial.reml.scale:
+        trial = replace(trial.reml, scale=None).minimise(trial.theta, ROUGHLY)
     sample = state.working(state.rows.local).sample()
     own = (sample.series.log_determinant if sample.series else 0.0) - np.log(sample.weights).sum()
-    return float(state.trial.deviance + own + sum(p.price for p in state.added.values()))
+    own += NUGGET_PRICE * bool(sample.series and sample.series.nugget)
+    return float(trial.deviance + own + sum(p.price for p in state.added.values()))
 
 
 def _residuals(state: State) -> Array:

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from addsmooth.likelihoods.likelihood import Likelihood
-from addsmooth.projection.points import Array, Sample, Series
+from addsmooth.projection.points import Array, Sample
+from addsmooth.projection.series import Series
 from addsmooth.search import clusters, serial
 from addsmooth.search.budget import TYPICAL_ROWS, Budget
 from addsmooth.search.growth import grow, prune
@@ -56,9 +57,9 @@ class Search:
         """Search with independent errors, and again with serial ones where those seem likely."""
         state = self._through_stages(self.rows)
         for label, series in self.settings.possible_series:
-            if serial.looks_serial(state, series, label):
+            if (score := serial.serial_score(state, series, label)) > serial.WORTH_A_FIT:
                 other = self._through_stages(replace(self.rows.local, series=series))
-                if serial.is_better(other, state):
+                if serial.is_better(other, state, score):
                     return other
         return state
 

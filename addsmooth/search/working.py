@@ -48,8 +48,8 @@ class Working:
     """A likelihood, linearised `around` a fit. The responses are given less the `shifts`.
 
     The errors have the size that `noise` gives them, raised to `noise_power`, and the serial
-    correlation `rho`. `groups` say how unsure the group effects are, at this `scale`.
-    With `dispersed`, that may exceed the scale which the likelihood assumes.
+    correlation `rho` with a `nugget`. `groups` say how unsure the group effects are, at this
+    `scale`. With `dispersed`, that may exceed the scale which the likelihood assumes.
     """
 
     likelihood: Likelihood
@@ -61,6 +61,7 @@ class Working:
     scale: float = 1.0
     noise_power: int = 1
     dispersed: bool = False
+    nugget: float = 0.0
 
     def __call__(self, batch: Batch) -> WorkingRows:
         return batch.recall(self, lambda: self._linearised(batch))
@@ -123,7 +124,7 @@ class Working:
             else:
                 steps = np.linalg.solve(precision.T, scores.T[:, :, None])[:, :, 0].T
             responses = self.fitted(batch) + steps
-        series = batch.series.with_rho(self.rho) if batch.series and self.rho else None
+        series = batch.series.with_rho(self.rho, self.nugget) if batch.series and self.rho else None
         return WorkingRows(batch.points, responses, precision, series, self.around.labels)
 
     def _derivatives(self, likelihood: Likelihood, batch: Batch) -> tuple[Array, Array]:

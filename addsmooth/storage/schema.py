@@ -18,7 +18,7 @@ from addsmooth.projection.bases.lines import BlendedLines, GridLines
 from addsmooth.projection.bases.products import Product, Window
 from addsmooth.projection.covariance import Covariance
 from addsmooth.projection.kernels import Kernel
-from addsmooth.projection.points import Series
+from addsmooth.projection.series import Series
 from addsmooth.search.budget import Budget
 from addsmooth.search.rows import Predictor
 from addsmooth.search.selection import Selection
@@ -54,7 +54,7 @@ KINDS: dict[str, tuple[type, str]] = {
         "average_rows share_rows",
     ),
     "cov_type": (CovarianceChoice, "name clusters series lags corrected"),
-    "series": (Series, "time unit rho"),
+    "series": (Series, "time unit rho nugget"),
     # Bases, and what they are made of
     "axis": (Axis, "knots levels slopes low high fences outliers"),
     "blended lines": (BlendedLines, "axis nodes scales"),
@@ -79,7 +79,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "columns": (Columns, "blocks penalty group_penalty couplings"),
     "selection": (
         Selection,
-        "columns findings parameter_error prior_excess weighed noise rho other_df scale",
+        "columns findings parameter_error prior_excess weighed noise rho other_df scale nugget",
     ),
     "finding": (Finding, "term role covariates level columns edf variances mixing"),
     "reading": (Reading, "chosen blocks coefficients in_products reach windows"),

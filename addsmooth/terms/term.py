@@ -137,12 +137,13 @@ class Smooth(Term):
         return self.period is not None and self.period[covariate] < np.inf
 
     def restricted(self, without: Collection[str] = ()) -> Self:
-        """Return the term without some covariates, and with all widths left to be selected."""
+        """Return the term without some covariates, and with finite widths left to be selected."""
         covariates = [j for j, name in enumerate(self.covariates) if name not in without]
         whole = self.covariates, self.factors, self.period
         names, factors, period = (own and tuple(own[j] for j in covariates) for own in whole)
         own: Any = names, self.by, self.levels, factors
-        kept: Any = {"period": period, "max_df": self.max_df}
+        line = self.h == (np.inf,) and self.degree and not self.multivariate
+        kept: Any = {"period": period, "max_df": self.max_df, "h": self.h if line else None}
         return type(self)(self.label, "lla" if self.multivariate else "s", *own, **kept)
 
 

@@ -176,3 +176,10 @@ def test_a_dask_table_that_changes_is_refused(data, change):
 
     with pytest.raises(asm.SmoothError, match="other rows on a second pass"):
         fit("y ~ x1", dd.from_pandas(data, 1).map_partitions(unsteady, meta=data[:0]))
+
+
+@pytest.mark.parametrize("groups", ["a + b", "a * b"])
+def test_arithmetic_on_groups_is_refused(groups):
+    data = {"a": np.arange(60) % 5, "b": np.arange(60) % 7, "y": np.sin(np.arange(60))}
+    with pytest.raises(asm.SmoothError, match="crossed groups"):
+        asm.smooth(f"y ~ re({groups})", data)

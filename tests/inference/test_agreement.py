@@ -136,3 +136,33 @@ def test_the_summary_names_the_success_and_takes_further_notes(data):
     summary = fit("state ~ x1", data, family="binomial").summary()
     summary.add_extra_txt(["a <note>"])
     assert "'well'" in str(summary) and "a &lt;note&gt;" in summary.as_html()
+
+
+def test_anova_takes_a_line_for_less_than_a_curve_but_not_the_reverse():
+    data = surface(200)
+    curve, line = (asm.smooth(f, data).fit() for f in ("y ~ s(x1)", "y ~ s(x1, h=np.inf) + z"))
+    with pytest.raises(asm.SmoothError, match="s\\(x1\\)"):
+        asm.anova(curve, line)
+    assert asm.anova(line, asm.smooth("y ~ s(x1) + z", data).fit()).pvalue < 0.01
+
+
+def test_anova_refuses_fits_whose_covariates_differ():
+    data = surface(200)
+    shuffled = data.assign(x1=data.x1.to_numpy()[::-1])
+    with pytest.raises(asm.SmoothError, match="same response and rows"):
+        asm.anova(asm.smooth("y ~ x1", data).fit(), asm.smooth("y ~ s(x1)", shuffled).fit())
+
+
+def test_anova_beside_groups_is_the_coefficients_own_test():
+    data = surface(200).assign(unit=np.arange(200) % 8)
+    data = data.assign(level=data.unit % 2, y=data.y + 3 * (data.unit % 2))
+    small, large = (asm.smooth(f"y ~ x1 + re(unit){f}", data).fit() for f in ("", " + level"))
+    assert asm.anova(small, large).pvalue == pytest.approx(large.pvalues["level"], rel=1e-3)
+
+
+def test_a_column_that_is_also_the_offset_has_its_whole_effect():
+    data = surface(300).assign(y=lambda d: np.random.default_rng(0).poisson(np.exp(d.z + d.x1)))
+    result = asm.smooth("y ~ s(z) + x1", data, family="poisson", offset="z").fit()
+    ends = result.predict({"z": [0.2, 0.8], "x1": 0.5}, which="linear")
+    effect = result.partial_effect("z", at=[0.8], reference=0.2).effect[0]
+    assert effect == pytest.approx(ends[1] - ends[0])

@@ -81,7 +81,7 @@ def test_sampling_weights_are_no_trials(rng, digits):
     assert "sampling weights" in " ".join(str(result.summary()).split())
 
 
-@pytest.mark.parametrize("curve", ["x1", "s(x1)"])
+@pytest.mark.parametrize("curve", ["x1", "s(x1)", "s(x1) + re(g)"])
 @pytest.mark.parametrize("family", ["binomial", "poisson", "negativebinomial", "tweedie"])
 def test_a_level_of_zeros_is_separation(rng, family, curve):
     data = surface(300)
@@ -89,7 +89,14 @@ def test_a_level_of_zeros_is_separation(rng, family, curve):
     amounts = amounts * rng.gamma(4, 1, 300) if family == "tweedie" else amounts
     data["y"] = amounts * (data.z > 0.08)
     with pytest.warns(asm.SeparationWarning):
-        asm.smooth(f"y ~ {curve} + I(z > 0.08)", data, family=family).fit()
+        result = asm.smooth(f"y ~ {curve} + I(z > 0.08)", data, family=family).fit()
+    assert result.fittedvalues.mean() == pytest.approx(data.y.mean(), rel=0.05)
+
+
+def test_a_curve_that_classifies_every_row_is_separation(rng):
+    x = rng.random(300)
+    with pytest.warns(asm.SeparationWarning):
+        asm.smooth("y ~ s(x)", {"x": x, "y": abs(x - 0.5) < 0.2}, family="binomial").fit()
 
 
 @pytest.mark.parametrize("rate", [0.7, 20, 400])

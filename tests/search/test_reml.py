@@ -45,6 +45,18 @@ def written_out(columns, points):
     )
 
 
+def serial_precision(first, nugget, rows):
+    """Regress each row on the 12 before it, which is exact without a nugget."""
+    apart = np.abs(np.subtract.outer(range(rows), range(rows)))
+    correlation = (1 - nugget) * (first / (1 - nugget)) ** apart + nugget * np.eye(rows)
+    root = np.zeros((rows, rows))
+    for i in range(rows):
+        near = slice(max(i - 12, 0), i + 1)
+        last = np.linalg.inv(correlation[near, near])[-1]
+        root[i, near] = last / np.sqrt(last[-1])
+    return root.T @ root
+
+
 @pytest.mark.parametrize("serial", [False, "order"])
 @pytest.mark.parametrize("terms", FORMULAS.values(), ids=FORMULAS)
 def test_fit_leverages_and_variances_equal_the_dense_solve(table, terms, serial):
@@ -53,8 +65,7 @@ def test_fit_leverages_and_variances_equal_the_dense_solve(table, terms, serial)
     result, w = model.fit(), table.w.to_numpy() / table.w.mean()
     selection = result.analysis.fit.selection
     z, penalty = written_out(selection.columns, result.analysis.design.points)
-    correlation = result.rho ** np.abs(np.subtract.outer(range(320), range(320)))
-    precision = np.linalg.inv(correlation / np.sqrt(np.outer(w, w)))
+    precision = serial_precision(result.rho, result.nugget, 320) * np.sqrt(np.outer(w, w))
     inverse = np.linalg.inv(z.T @ precision @ z + penalty)
     hat = z @ inverse @ z.T @ precision
     assert_allclose(result.fittedvalues, hat @ table.y, atol=1e-7)

@@ -94,6 +94,22 @@ def test_a_sharp_signal_under_independent_noise_loses_nothing(signal, noise):
     assert auto.rho == 0 and rmse(auto.fittedvalues, never.fittedvalues) == 0
 
 
+def test_noise_on_top_of_serial_errors_is_a_nugget():
+    data = series(2000, 0.9).assign(y=lambda d: np.random.default_rng(5).normal(d.y, 0.6))
+    result = asm.smooth("y ~ s(t)", data).fit()
+    assert result.nugget == pytest.approx(0.36 / (0.36 + 0.09 / 0.19), abs=0.08)
+    assert result.rho / (1 - result.nugget) == pytest.approx(0.9, abs=0.04)
+    assert result.hat_matrix_trace < 10 and "41% of independent" in str(result.summary())
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_peaks_in_counts_are_not_taken_for_serial_errors(seed):
+    t = np.linspace(0, 1, 300)
+    peaks = sum(2 * np.exp(-(((t - at) / 0.01) ** 2)) for at in (0.2, 0.5, 0.7))
+    data = {"t": t, "y": np.random.default_rng(seed).poisson(np.exp(2 + peaks))}
+    assert asm.smooth("y ~ s(t)", data, family="poisson").fit().rho == 0
+
+
 def test_serial_errors_go_with_subjects():
     data = series(800, 0.6).assign(unit=lambda d: d.t // 20, t=lambda d: d.t % 20)
     data["y"] += (

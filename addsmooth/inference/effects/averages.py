@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -58,17 +58,22 @@ class Averages:
         design, fit, count = self.design, self.effects.fit, len(next(iter(settings.values())))
         affordable = SETTINGS * fit.problem.budget.average_rows // count
         others, shares = self.effects.background(affordable)
-        if which != "mean" and all(set(design.sources(term)) <= set(settings) for term in terms):
+        in_offset = bool(set(settings) & set(self.rows.offset_columns))
+        alone = all(set(design.sources(term)) <= set(settings) for term in terms) and not in_offset
+        if which != "mean" and alone:
             others, shares = others[:1], np.ones(1)
         group, rows = np.repeat(np.arange(count), len(others)), np.tile(others, count)
         columns = design.taken(rows)
         columns |= {name: own.iloc[group].reset_index(drop=True) for name, own in settings.items()}
         points = design.encode(columns, len(group))
         shares = np.tile(shares, count)
+        following = self.rows.offset_following(columns, len(rows))
         if which != "mean":
             own = points.only(*(term.label for term in terms))
-            return self.linear(fit.smoother.read_transposed(grouping(group, shares, count), own))
-        offset = self.rows.offset_apart[rows] + self.rows.offset_following(columns, len(rows))
+            found = self.linear(fit.smoother.read_transposed(grouping(group, shares, count), own))
+            offset = in_offset * np.bincount(group, shares * following, count)
+            return replace(found, values=found.values + offset)
+        offset = self.rows.offset_apart[rows] + following
         predictor = fit.read(points) + fit.shift + offset
         weights = grouping(group, shares * fit.family.mean_slopes(predictor)[0], count)
         gradients = fit.smoother.read_transposed(weights, self.fixed(points))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from addsmooth.data.design import Design
+from addsmooth.data.observations import Observations
 from addsmooth.errors import SmoothError, unknown
 from addsmooth.terms.linear import LinearTerm
 from addsmooth.terms.term import INTERCEPT, Term
@@ -71,18 +72,19 @@ def find_effect(design: Design, name: str | int) -> Effect:
     return plain[0]
 
 
-def column_effect(design: Design, name: str | int) -> Effect | None:
-    """The effect of a column that enters transformed, or through several terms.
+def column_effect(rows: Observations, name: str | int) -> Effect | None:
+    """Find the effect of a column that is transformed, in several terms, or in the offset too.
 
     A smooth with `by` is a set of curves, and not one effect of its covariate.
     """
+    design = rows.design
     terms = design.terms_using(name).fixed
     if not terms or any(term.by and name in term.covariates for term in terms):
         return None
     first, name = terms[0], str(name)
     factor = design.is_main_effect(first) and design.is_discrete(name)
     uses = [covariate for covariate in first.covariates if name in design.columns_of(covariate)]
-    if len(terms) == 1 and (factor or uses == [name]):
+    if len(terms) == 1 and (factor or uses == [name]) and name not in rows.offset_columns:
         return None
     return through_column(design, name)
 
@@ -108,5 +110,5 @@ def shown_effect(design: Design, effect: Effect) -> Effect:
     return through_column(design, design.columns_of(effect.name)[0]) if inner else effect
 
 
-def effect_named(design: Design, name: str | int) -> Effect:
-    return column_effect(design, name) or shown_effect(design, find_effect(design, name))
+def effect_named(rows: Observations, name: str | int) -> Effect:
+    return column_effect(rows, name) or shown_effect(rows.design, find_effect(rows.design, name))

@@ -130,7 +130,7 @@ class _Margins:
                     yield name if lone else named, self._mean(name, level) - base
 
     def _mean(self, name: str, level: Any) -> Estimates:
-        columns = {**self.rows.columns, name: _repeated(level, self.rows.columns[name])}
+        columns = {**self.rows.columns, name: self._all(name, level)}
         points = self.analysis.design.encode(columns, len(self.shares))
         following = partial(self.analysis.observations.offset_following, rows=len(self.shares))
         shift = following(columns) - following(self.rows.columns)
@@ -138,6 +138,11 @@ class _Margins:
         value = self.shares @ family.mean(predictor)
         gradient = self._gradient(family.mean_slopes(predictor)[0], points)
         return Estimates(np.array([value]), gradient)
+
+    def _all(self, name: str, level: Any) -> pd.Series:
+        """Give all rows one level, whether or not any of them has it."""
+        seen = self.analysis.design.columns[name]
+        return _repeated(level, seen.iloc[[0] * len(self.shares)].reset_index(drop=True))
 
     def _slope(self, name: str) -> Estimates:
         fit = self.analysis.fit

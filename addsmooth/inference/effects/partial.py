@@ -10,12 +10,12 @@ import pandas as pd
 
 from addsmooth.data import table
 from addsmooth.data.design import Design
-from addsmooth.errors import ExtrapolationWarning, SmoothError, check_choice, warn
+from addsmooth.errors import SmoothError, check_choice
 from addsmooth.inference.effects import slopes
 from addsmooth.inference.effects.averages import Averages, Estimates
 from addsmooth.inference.effects.lookup import Effect, whole_column
 from addsmooth.inference.effects.values import Values
-from addsmooth.inference.support import MARGIN, Support
+from addsmooth.inference.support import Support
 from addsmooth.inference.uncertainty import Uncertainty, critical_value, simultaneous_value
 from addsmooth.projection.bases.lines import Interpolation
 from addsmooth.projection.points import Array, spans
@@ -95,7 +95,8 @@ class PartialEffects:
         if by not in self.design.predictors:
             by = next(iter(self.design.columns_of(by)), by)
         check_choice("column", by, [name for name in self.design.predictors if name != along])
-        chosen = Values(self.design, by).slices(values)
+        column = Values(self.design, by)
+        column.check_inside(chosen := column.slices(values))
         return [{by: chosen.iloc[k : k + 1]} for k in range(len(chosen))]
 
     def _values(self, effect: Effect) -> Values:
@@ -104,27 +105,21 @@ class PartialEffects:
 
     def _where(self, effect: Effect, at: Any, level: int | None, each: Sequence[Held]) -> pd.Series:
         """Return a default grid, or else the given values, with a warning if they lie outside."""
-        values, effects, name = self._values(effect), self.averages.effects, effect.name
+        values, effects = self._values(effect), self.averages.effects
         terms, held = effect.through or (effect.term,), [item for h in each for item in h.items()]
         if at is None and isinstance(effect.term, Smooth):
             return values.in_kind(effects.grid(effect.term, effect.covariate, level))
         if at is None:
             return values.grid(max(100, *map(effects.resolution, terms)), held)
         x = values.given(at)
-        cyclic = all(name in t.covariates and t.is_cyclic(t.covariates.index(name)) for t in terms)
-        if not (cyclic or self.design.is_discrete(name)):
-            own, (low, high) = table.numbers(x, name), values.range_within(held)
-            reach = MARGIN * np.ptp(values.range_within([]))
-            outside = own.min() < low - reach or own.max() > high + reach
-            if outside or self._remote(effect, own, level):
-                warn(f"Some values given for {name} lie outside the data.", ExtrapolationWarning)
+        values.check_inside(x, held, self._remote(effect, x, level))
         return x
 
-    def _remote(self, effect: Effect, x: Array, level: int | None) -> bool:
+    def _remote(self, effect: Effect, x: pd.Series, level: int | None) -> bool:
         """Say whether some values are far from all the rows of a curve."""
-        covariates = ((effect.term, effect.covariate),)
+        covariates, numbers = ((effect.term, effect.covariate),), self._values(effect).as_numbers
         smooth = isinstance(effect.term, Smooth)
-        return smooth and bool(self.support.far(covariates, [x], level).any())
+        return smooth and bool(self.support.far(covariates, [numbers(x)], level).any())
 
     def _estimates(
         self, effect: Effect, x: pd.Series, query: Query, level: int | None, held: Held

@@ -13,6 +13,7 @@ from addsmooth.data import table
 from addsmooth.errors import SmoothError, check_choice
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.effects.lookup import Effect, find_effect
+from addsmooth.inference.effects.values import Values
 from addsmooth.inference.prediction import NewRows
 from addsmooth.projection import Points
 from addsmooth.projection.points import Array
@@ -54,6 +55,8 @@ class Plane:
         offset_name = analysis.observations.request.named.get("offset")
         for name in at:
             check_choice("column in at", name, [*names, *filter(None, [offset_name])])
+        for name in (name for name in at if name in design.predictors and design.is_numeric(name)):
+            Values(design, name).check_inside(Values(design, name).given(at[name]))
         held = {name: _typical(design.columns[name], design.is_discrete(name)) for name in names}
         held |= at
         offset = held.get(offset_name, float(np.median(analysis.observations.offset)))  # type: ignore[arg-type]

@@ -34,9 +34,8 @@ def stencil(fit: Fit, fitted: Observations, rows: NewRows, name: str) -> tuple[S
         elif name in design.sources(term) and name in rows.columns:
             moved.append(term.label)
     offset = fitted.offset_following
-    offsets = design.parsed.columns(design.parsed.offsets)
-    given = fitted.request.named
-    in_offset = name in (*offsets, given.get("offset")) and {name, *offsets} <= {*rows.columns}
+    in_offset = name in fitted.offset_columns and name in rows.columns
+    in_offset &= {*design.parsed.columns(design.parsed.offsets)} <= {*rows.columns}
     if not (count and (moved or in_offset)):
         return parts, np.zeros(count)
     (below, above), steps = _neighbours(design.columns[name], rows.columns[name], name)

@@ -10,7 +10,8 @@ import pandas as pd
 
 from addsmooth.data import table
 from addsmooth.data.design import Design
-from addsmooth.errors import SmoothError, unknown
+from addsmooth.errors import ExtrapolationWarning, SmoothError, unknown, warn
+from addsmooth.inference.support import MARGIN
 from addsmooth.projection.bases.axis import RANK_SHARE
 from addsmooth.projection.points import Array
 
@@ -67,6 +68,20 @@ class Values:
             return self.given(values)
         x = table.numbers(self.seen, self.name)
         return self.in_kind(np.unique(np.quantile(x, SLICES, method="nearest")))
+
+    def check_inside(
+        self, values: pd.Series, held: Iterable[tuple[str, pd.Series]] = (), far: bool = False
+    ) -> None:
+        """Warn of numbers beyond the range of the `held` levels' rows, or known to be `far`."""
+        name, terms = self.name, self.design.terms_using(self.name).fixed or self.design.terms
+        own = [t for t in terms if name in t.covariates] or terms
+        cyclic = all(name in t.covariates and t.is_cyclic(t.covariates.index(name)) for t in own)
+        if not (cyclic or self.design.is_discrete(name) or table.is_text(self.seen)):
+            x, (low, high) = table.numbers(values, name), self.range_within(held)
+            reach = MARGIN * np.ptp(self.range_within([]))
+            far = far or x.min() < low - reach or x.max() > high + reach
+        if far:
+            warn(f"Some values given for {name} lie outside the data.", ExtrapolationWarning)
 
     def range_within(self, held: Iterable[tuple[str, pd.Series]]) -> tuple[float, float]:
         """Return the range that the rows of all the `held` levels share."""

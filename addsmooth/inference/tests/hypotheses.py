@@ -228,7 +228,8 @@ def _involves(curves: Sequence[Curve], shared: Collection[Hashable], part: Findi
 
 def _kind(curve: Curve) -> Hashable:
     """Return what two curves have in common if they can make the same functions."""
-    return curve.key[1], curve.term.by, curve.term.is_cyclic(curve.covariate)
+    term = curve.term
+    return curve.key[1], term.by, term.is_cyclic(curve.covariate), curve.given == np.inf
 
 
 def _pairs_of(curves: Sequence[Curve]) -> list[tuple[Curve, Curve]]:
