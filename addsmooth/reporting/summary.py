@@ -69,7 +69,7 @@ def _overview(result: FitStatistics) -> Table:
         "No. Observations": str(result.nobs),
         "Effective df": f"{result.hat_matrix_trace:.2f}",
         "Df Residuals": f"{result.df_resid:.2f}",
-        "Covariance Type": result.cov_type if family.of_mean or analysis.choice.robust else "HC1",
+        "Covariance Type": result.cov_type,
     }
     right = {
         explained: f"{result.rsquared:.3f}",

@@ -62,8 +62,8 @@ def search(
     excess = excess + plain.prior_excess if plain else excess
     parts = _extended(state, own, others), findings_of(state), roots, excess
     rho, other_df = errors.rho * (1 - errors.nugget), other_df + bool(errors.nugget)
-    of_errors = errors.noise, rho, other_df, errors.known_scale, errors.nugget
-    selection = Selection(*parts, not plain, *of_errors)
+    of_errors = errors.noise, rho, other_df, errors.known_scale
+    selection = Selection(*parts, not plain, *of_errors, nugget=errors.nugget)
     return Outcome(state, selection, errors, plain.surplus if plain else None)
 
 
