@@ -21,7 +21,8 @@ class Limit:
 
 _DEFAULT = "Use the default fit of lla() or s(), whose cost is linear in the rows"
 
-COVARIATES = Limit(50, "covariates in one term", "Move some into s() terms")
+COVARIATES = Limit(50, "covariates in one term", "Use the default fit of lla(), which takes 500")
+SHRUNK_COVARIATES = Limit(500, "covariates in one term", "Drop some columns")
 TERMS = Limit(200_000, "products of terms", "Write fewer interactions, or use lla()")
 COMPONENTS = Limit(200, "smooth curves", "Merge levels of `by`, or make some terms linear")
 LEVELS = Limit(2_000, "factor levels", "Merge rare levels, or use it alone, in re() or in s()")
@@ -41,4 +42,5 @@ COVARIANCES = Limit(6_000, "rows in one covariance matrix", "Use standard errors
 DRAWS = Limit(1_000_000_000, "values (rows x draws)", "Ask for fewer draws, or fewer rows")
 LAGS = Limit(100_000_000, "values (rows x lags)", "Give fewer lags, or clusters of time")
 CROSSED = Limit(10_000, "group effects beside its largest factor's", "Drop a grouping, or a slope")
-INNER_LEVELS = Limit(60, "levels in a factor inside a smooth term", "Use re(g, s(x)) for many")
+INNER_LEVELS = Limit(60, "levels in a factor inside a smooth term", "Use lla() without options")
+SHRUNK_LEVELS = Limit(10_000, "levels in a factor inside lla()", "Use re(g), which takes more")

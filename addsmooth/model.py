@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from addsmooth.data import table
-from addsmooth.data.labels import without_twins
 from addsmooth.data.observations import Observations, Request, missing_counts, usable
 from addsmooth.data.scope import callers_scope
 from addsmooth.data.specification import Specification
@@ -19,7 +18,6 @@ from addsmooth.errors import SmoothError
 from addsmooth.fitting.dispatch import Options
 from addsmooth.inference.robust import CovarianceChoice
 from addsmooth.pipeline import analyse
-from addsmooth.projection.points import Array
 from addsmooth.results import SmoothResults
 from addsmooth.runtime import progress_bar, single_threaded_blas
 from addsmooth.search.budget import Budget
@@ -31,8 +29,6 @@ from addsmooth.storage.record import Contents
 class SmoothModel(Specification):
     """A regression with smooth terms. Make one with `smooth` or `from_formula`."""
 
-    # The caller's table and the rows used from it. They serve only to look up cov_kwds.
-    source: tuple[pd.DataFrame, Array] | None = None
     partitioned: Any = None
 
     @classmethod
@@ -73,7 +69,9 @@ class SmoothModel(Specification):
             AR(1) errors in that time.
         predictors : dict, optional
             For a `Likelihood` with several predictors, the formulas of the further ones by name.
-        missing : {"drop", "raise"}
+        missing : {"drop", "keep", "raise"}
+            What a missing value does to its row. With "keep", as always inside ``lla(.)`` and
+            ``s(.)``, a covariate's gaps have an effect of their own.
         context : int or mapping
             Where the formula finds functions and variables: so many frames above the caller.
 
@@ -98,8 +96,10 @@ class SmoothModel(Specification):
         if not keep.any():
             raise no_rows(request, frame)
         index, dropped = frame.index[keep].copy(), int((~keep).sum())
+        request = request.cleaned(columns, marked := table.categoricals(frame, request.used))
+        columns = request.cleaning.completed(columns)[0]
         rows = Observations.of(request, columns, w, shift, index, dropped)
-        return cls(request, rows.checked(table.categoricals(frame, request.used)), (frame, keep))
+        return cls(request, rows.checked(marked), (frame, keep))
 
     @single_threaded_blas
     def fit(
@@ -146,16 +146,18 @@ class SmoothModel(Specification):
         if self.partitioned is not None:
             from addsmooth.partitions.fit import analyse_partitions
 
-            source = self.request, self.partitioned
+            given = self.request, self.partitioned
             with progress_bar(progress, "passes"):
-                analysis = analyse_partitions(*source, options, cov_type, keywords)
-            return SmoothResults(replace(self, rows=analysis.observations), analysis)
+                analysis = analyse_partitions(*given, options, cov_type, keywords)
+            own = analysis.observations
+            return SmoothResults(replace(self, request=own.request, rows=own), analysis)
         by_row = {name: keywords.pop(name) for name in [*keywords] if name in ("groups", "time")}
         rows, columns = self._with_columns(by_row)
         choice = CovarianceChoice.of(cov_type, rows, **columns, **keywords)
         with progress_bar(progress):
             analysis = analyse(rows, options, choice)
-        return SmoothResults(SmoothModel(self.request, rows), analysis)
+        source = self.source if rows is self.rows else None
+        return SmoothResults(SmoothModel(self.request, rows, source), analysis)
 
     @classmethod
     def restored(cls, contents: Contents) -> SmoothResults:
@@ -168,14 +170,8 @@ class SmoothModel(Specification):
 
     def _with_columns(self, given: Mapping[str, Any]) -> tuple[Observations, dict[str, pd.Series]]:
         """Return the observations that have these columns or arrays too, and their values."""
-        rows, found = self.observations, {}
-        for name, values in given.items():
-            used = pd.DataFrame(rows.design.columns).set_axis(rows.index)
-            own = used, np.ones(len(used), bool)
-            frame, keep = self.source or own
-            if np.shape(values) == (len(rows.index),) != (len(frame),):
-                frame, keep = own
-            found[name] = without_twins(table.subset(table.row_values(frame, values, name), keep))
+        rows = self.observations
+        found = {name: self.row_values(values, name) for name, values in given.items()}
         if not found or (known := usable(found, rows.request.missing)).all():
             return rows, found
         if not known.any():

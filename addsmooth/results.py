@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from addsmooth import reporting
+from addsmooth import reporting, validation
 from addsmooth.data import table
 from addsmooth.errors import SmoothError, check_choice
 from addsmooth.fit_statistics import FitStatistics
 from addsmooth.inference import residuals
-from addsmooth.inference.effects import slopes, structure
+from addsmooth.inference.effects import importance, slopes, structure
 from addsmooth.inference.effects.lookup import effect_named, find_effect, find_effects
 from addsmooth.inference.effects.margins import MarginalEffects
 from addsmooth.inference.effects.partial import Query
@@ -206,6 +206,45 @@ class SmoothResults(FitStatistics):
         """The sets of covariates that interact, with their `edf` and `share` of the fit."""
         return structure.interactions(self.analysis.with_rows)
 
+    def importance(self) -> pd.DataFrame:
+        """Say how much each column matters, the largest first.
+
+        `total` is the share of the linear predictor's variance that is lost without the column,
+        and `main` the part of that which needs no interaction. `edf` is the df spent on it, and
+        `pvalue` tests that it has no effect. A column's missing values count with it.
+
+        Examples
+        --------
+        >>> import addsmooth as asm
+        >>> air = asm.datasets.load("airquality")
+        >>> list(asm.smooth("Ozone ~ lla(.)", air).fit().importance().index[:2])
+        ['Temp', 'Wind']
+        """
+        return importance.importance(self.analysis.with_rows)
+
+    def cross_validate(
+        self, folds: int = 5, groups: Any = None, seed: int | None = 0
+    ) -> pd.DataFrame:
+        """Fit everything again without each fold of the rows, and score the fit on that fold.
+
+        Parameters
+        ----------
+        folds : int
+        groups : column name or array, optional
+            Rows that stay together. By default those are the fit's clusters, or else its coarsest
+            random groups; and a series is cut in time, and predicted from its past.
+        seed : int, optional
+
+        Returns
+        -------
+        DataFrame
+            For each fold its `rows`, `rmse`, `mae`, mean `deviance`, and the share of the deviance
+            that is `explained`, beside a constant fitted to the other rows.
+        """
+        analysis = self.analysis.with_rows
+        units = None if groups is None else self.model.row_values(groups, "groups")
+        return validation.cross_validate(analysis, folds, units, seed)
+
     def concurvity(self) -> pd.DataFrame:
         """Say how far the others can mimic each term, from 0 to 1: `observed`, and at `worst`."""
         return structure.concurvity(self.analysis.with_rows)
@@ -276,8 +315,9 @@ class SmoothResults(FitStatistics):
         which: str = "linear",
         by: str | Mapping[str, Any] | None = None,
     ) -> Figure:
-        """Draw `partial_effect` for all smooth covariates, or for one name, with a band and a rug.
+        """Draw `partial_effect` for the smooth covariates, or for one name, with a band and a rug.
 
+        Of more than 12 covariates in an `lla`, it draws those that matter most.
         `cpr` adds partial residuals. Curves for the levels of a factor include the levels' shifts.
         """
 
@@ -330,6 +370,10 @@ class SmoothResults(FitStatistics):
         """Map `local_additivity` over two covariates, averaged over the term's others."""
 
         return reporting.maps.plot_additivity(self.analysis.with_rows, x, y)
+
+    def plot_importance(self, ax: Axes | None = None) -> Figure:
+        """Draw the `total` and `main` shares of `importance`, for the columns that matter most."""
+        return reporting.importance.plot_importance(self.analysis.with_rows, ax)
 
     def plot_interactions(self, ax: Axes | None = None) -> Figure:
         """Draw `interactions`: which covariates act together, and how strongly."""

@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info
 
 import addsmooth as asm
-from addsmooth.sklearn import SmoothRegressor
+from addsmooth.sklearn import SmoothClassifier, SmoothRegressor
 from tests.cases import surface
 
 
@@ -85,7 +85,7 @@ def test_example_1_has_the_papers_peak():
     )
 
 
-@parametrize_with_checks([SmoothRegressor()])
+@parametrize_with_checks([SmoothRegressor(), SmoothClassifier()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from addsmooth import limits
+from addsmooth.data import table
 from addsmooth.data.design import Design
 from addsmooth.data.labels import check_case, check_labels
+from addsmooth.data.names import gap_of
 from addsmooth.errors import SmoothError, warn
 from addsmooth.projection.columns import independent
 from addsmooth.projection.points import Array, summed
@@ -28,7 +30,8 @@ def check_design(design: Design, marked: Collection[str], known_scale: bool, row
         check_alone(design.terms, term.label)
     if response in [name for term in design.terms for name in term.covariates]:
         raise SmoothError(f"The response {response} is also a covariate. Remove it there.")
-    lines = sum(len(t.covariates) * (2 * len(t.levels or " ") - 1) for t in design.terms.fixed)
+    free = [term for term in design.terms.fixed if not term.shrunk]
+    lines = sum(len(term.covariates) * (2 * len(term.levels or " ") - 1) for term in free)
     needed = max(lines + 3, FEWEST_ROWS) if smooth else lines + (not known_scale)
     if design.rows < needed:
         raise SmoothError(
@@ -79,7 +82,7 @@ def _check_random(term: Term, x: Array, known_scale: bool, rows: int) -> None:
             f"{term.label} has a group for each of the {groups} rows, so it cannot be told from "
             "the noise."
         )
-    if x.shape[1] > 1 and _constant(x[:, 1]):
+    if x.shape[1] > 1 and table.is_constant(x[:, 1]):
         raise SmoothError(f"{term.covariates[1]} is constant, so {term.label} has no slope in it.")
 
 
@@ -109,11 +112,14 @@ def _partition(codes: Array) -> bytes:
 
 
 def _check_smooth(term: Smooth, x: Array) -> None:
+    limits.COVARIATES.check(len(term.covariates) * (not term.shrunk), f"{term.kind}()")
     for name, values in zip(term.covariates, x.T, strict=False):
-        if _constant(values):
+        if table.is_constant(values):
             raise SmoothError(f"{name} is constant, so {term.label} cannot smooth it. Remove it.")
     for name, levels in zip(term.covariates, term.factors, strict=False):
-        limits.INNER_LEVELS.check(len(levels or ()), name)
+        (limits.SHRUNK_LEVELS if term.shrunk else limits.INNER_LEVELS).check(
+            len(levels or ()), name
+        )
     for name, levels, period in zip(term.covariates, term.factors, term.period or (), strict=False):
         if levels and period < np.inf:
             raise SmoothError(f"{name} is a factor, and has no period. Give None in {term.label}.")
@@ -123,16 +129,11 @@ def _check_smooth(term: Smooth, x: Array) -> None:
         raise SmoothError(f"{term.by} is zero in every row, so {term.label} has no effect.")
 
 
-def _constant(values: Array) -> bool:
-    """Say whether the values are all the same, up to rounding."""
-    low, high = values.min(), values.max()
-    return bool(high - low <= 4e-16 * max(abs(low), abs(high)))
-
-
 def _check_collinear(design: Design) -> None:
     """The linear columns and the smooth terms' own lines must be independent."""
     names, columns, means = [], [], []
     centred = design.terms.has_intercept
+    as_they_come = {*design.parsed.dotted, *map(gap_of, design.columns)}
     for term in design.terms:
         # Where factors interact, an empty cell leaves a column without a coefficient, as in R.
         cells = term.linear and len(design.factors_of(term)) > 1
@@ -142,9 +143,11 @@ def _check_collinear(design: Design) -> None:
         for j, name in enumerate(term.covariates):
             values = design.points.terms[term.label][:, j]
             shared = not term.linear and any(name in other.covariates for other in others)
-            if term.levels_of(j) or term.is_cyclic(j) or shared:
+            # A whole table may repeat itself, and more columns than rows must.
+            free = term.shrunk and (name in as_they_come or len(term.covariates) + 2 > design.rows)
+            if term.levels_of(j) or term.is_cyclic(j) or shared or free:
                 continue
-            if (centred and _constant(values)) or not values.any():
+            if (centred and table.is_constant(values)) or not values.any():
                 raise SmoothError(f"{name} is constant in the rows used. Remove it.")
             names.append(name if term.linear else f"{name} in {term.label}")
             columns.append(values)

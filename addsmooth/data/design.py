@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -67,6 +67,7 @@ class Design:
             self.terms = Terms(learned["terms"])
             self._whole_column_codes = learned["whole_column_codes"]
         self.points = self.encode(columns, self.rows)
+        self.columns = {**columns, **dict(self._shared())}
         if not learned:
             called = map(self._called_term, parsed.calls, self.options)
             self.terms = Terms([*self._linear_terms(), *called])
@@ -143,7 +144,7 @@ class Design:
 
     def sources(self, term: Term) -> list[str]:
         """The columns that a term is computed from."""
-        return self.parsed.columns(self._codes_of[term.label])
+        return self._sources[term.label]
 
     def terms_using(self, column: str | int) -> Terms:
         return Terms(term for term in self.terms if column in self.sources(term))
@@ -155,8 +156,7 @@ class Design:
 
     def columns_of(self, name: str) -> list[str]:
         """The columns that a covariate is computed from."""
-        codes = [code for code in self.parsed.predictors if self.evaluator.show(code) == name]
-        return self.parsed.columns(codes)
+        return self._columns_by_name.get(name, [])
 
     def factors_of(self, term: Term) -> list[str]:
         """The codes of a term's factors."""
@@ -207,10 +207,29 @@ class Design:
         return linear | {self._label(call): call.data for call in self.parsed.calls}
 
     @cached_property
+    def _sources(self) -> dict[str, list[str]]:
+        return {label: self.parsed.columns(codes) for label, codes in self._codes_of.items()}
+
+    @cached_property
+    def _columns_by_name(self) -> dict[str, list[str]]:
+        show, columns = self.evaluator.show, self.parsed.columns
+        return {show(code): columns([code]) for code in self.parsed.predictors}
+
+    @cached_property
     def _fixed(self) -> set[str]:
         """The codes outside random effects."""
         each = self._codes_of.items()
         return {code for label, codes in each if not label.startswith("re(") for code in codes}
+
+    def _shared(self) -> Iterator[tuple[str, pd.Series]]:
+        """Yield the columns that a smooth term holds unchanged, as views of it, to save memory."""
+        for call in self.parsed.calls:
+            for code, x in zip(
+                call.arguments, self.points.terms[self._label(call)].T, strict=False
+            ):
+                name = self.parsed.names.column(code)
+                if name and code not in self.levels and self.columns[name].dtype == float:
+                    yield name, pd.Series(x, copy=False)
 
     def _check_row_wise(self, columns: PlainColumns) -> None:
         """An expression such as x - x.mean() would mean something else on other rows."""
@@ -325,7 +344,7 @@ class Design:
         by = call.by and self.evaluator.show(call.by)
         factors = tuple(levels[:count]) if any(levels[:count]) else ()
         data = names, by, levels[-1] if by else None, factors
-        return SmoothTerm(label, call.kind, *data, **options)
+        return SmoothTerm(label, call.kind, *data, **options, additive=call.additive)
 
     def _label(self, call: Call) -> str:
         label = self.evaluator.show(call.code)

@@ -17,6 +17,7 @@ _DATE = (
     rf"|\d{{1,2}}:\d\d(?::\d\d)?\s*(?:[ap]m)?"
     rf"|(?:\d{{1,2}}[- ]?)?{_MONTH}[- ]?(?:\d{{1,2}},? )?\d{{2,4}})\s*"
 )
+PLACEHOLDERS = 2  # so many labels without a digit may stand for "missing" among numbers
 FEWEST = 3  # with two levels, a factor and a number give the same fit
 
 
@@ -85,7 +86,7 @@ def _refuse_values(name: str, text: pd.Series) -> None:
     dates = text.str.fullmatch(_DATE)
     for kind, found, call in (("dates", dates, "to_datetime"), ("numbers", amounts, "to_numeric")):
         others = text[~found]
-        placeholders = len(others) <= 2 and not others.str.contains(r"\d").any()
+        placeholders = len(others) <= PLACEHOLDERS and not others.str.contains(r"\d").any()
         if found.sum() >= FEWEST and (placeholders or found.mean() > 0.8):
             unreadable = text[pd.to_numeric(text, errors="coerce").isna()]
             example = next(iter([*others, *unreadable, *text]))

@@ -62,5 +62,10 @@ def kept(alias: str) -> str:
     return alias.replace("_v", "_k", 1)
 
 
+def gap_of(column: str) -> str:
+    """Name the column that marks the rows in which another is missing."""
+    return f"missing({column})"
+
+
 def _quoted(column: str) -> str:
     return column if re.fullmatch(r"[^\W\d][\w.]*", column) else f"`{column}`"

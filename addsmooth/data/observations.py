@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import zip_longest
@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from addsmooth import limits
 from addsmooth.data import table
 from addsmooth.data.checks import check_design
+from addsmooth.data.cleaning import Cleaning
 from addsmooth.data.design import Design
 from addsmooth.data.evaluation import Evaluator, PlainColumns
 from addsmooth.data.labels import without_twins
+from addsmooth.data.names import gap_of
 from addsmooth.data.parse import Parsed, check_names, parse
 from addsmooth.data.response import Response
 from addsmooth.data.scope import Scope, captured, outside_columns, term_options
@@ -46,6 +49,7 @@ class Request:
     sides: Mapping[str, Request] = field(default_factory=dict)  # formulas of further predictors
     serial: Any = "auto"
     outside: Mapping[str, Any] = field(default_factory=dict)
+    cleaning: Cleaning = field(default_factory=Cleaning)
 
     @classmethod
     def of(
@@ -60,12 +64,15 @@ class Request:
     ) -> Request:
         if not isinstance(formula, str):
             raise SmoothError(f"The formula must be a string, not {type(formula).__name__}.")
-        roles = [v for v in (given.get("weights"), given.get("offset")) if isinstance(v, str)]
+        serial = given.get("serial") if isinstance(given.get("serial"), tuple | list) else ()
+        roles = given.get("weights"), given.get("offset"), *serial[1:]  # type: ignore[index]
+        roles = tuple(name for name in roles if isinstance(name, str))
         outside = outside_columns(formula, frame, scope)
         functions = [name for name in ("factor", "offset") if callable(scope.get(name))]
         dot = [name for name in frame.columns if name not in roles]
         parsed = parse(formula, [*frame.columns, *outside], dot, functions)
         check_names(parsed, scope)
+        limits.SHRUNK_COVARIATES.check(len(parsed.dotted), "The dot")
         chosen = family_for(family, quantile)
         context, options = captured(parsed, scope), term_options(parsed, scope)
         request = cls(formula, parsed, context, options, chosen, outside=outside, **given)
@@ -103,9 +110,45 @@ class Request:
 
     @property
     def used(self) -> list[str]:
+        """The table's columns that the model reads."""
         sides = [name for side in self.sides.values() for name in side.used]
         own = self.parsed.columns(self.parsed.codes)
-        return list(dict.fromkeys([*own, *sides, *self.series_columns]))
+        return self.sources([*own, *sides, *self.series_columns])
+
+    def sources(self, names: Iterable[str]) -> list[str]:
+        """Return the table's columns that give these, some of which may mark gaps."""
+        marked = {gap_of(name): name for name in self.cleaning.gaps}
+        return list(dict.fromkeys(marked.get(name, name) for name in names))
+
+    @property
+    def dotted(self) -> list[str]:
+        """The columns that only a smooth term's dot stands for."""
+        formulas = [own.parsed for own in (self, *self.sides.values())]
+        named = {k for own in formulas for k in own.columns(own.codes) if k not in own.dotted}
+        each = (name for own in formulas for name in own.dotted)
+        return [k for k in dict.fromkeys(each) if k not in named and k not in self.series_columns]
+
+    @property
+    def as_they_come(self) -> list[str]:
+        """The columns in which a missing value does not cost its row."""
+        if self.missing != "keep":
+            return self.dotted
+        parsed = self.parsed
+        needed = [parsed.response, parsed.failures or "", *parsed.offsets, *self.groupings]
+        closed = {*parsed.columns(needed), *self.series_columns, *self.named.values()}
+        return [name for name in self.used if name not in closed]
+
+    def cleaned(self, columns: PlainColumns, marked: Collection[str]) -> Request:
+        """Learn from their rows how to take columns as they come. `marked` ones are factors."""
+        if not (names := self.as_they_come):
+            return self
+        y = columns[self.parsed.columns([self.parsed.response])[0]]
+        y = y.cat.codes if table.is_factor(y) else y
+        factors = [*marked, *self.possible_factors]
+        own = {name: columns[name] for name in names}
+        cleaning = Cleaning.of(own, table.numbers(y, ""), self.dotted, factors)
+        sides = {name: side._under(cleaning) for name, side in self.sides.items()}
+        return replace(self._under(cleaning), sides=sides)
 
     @property
     def groupings(self) -> list[str]:
@@ -132,12 +175,14 @@ class Request:
         uncopied = partial(pd.Series, copy=False)
         numbers = {"the weights": uncopied(w), "the offset": uncopied(shift)}
         per_row = {**columns, **(also or {}), **numbers}
+        for name in self.as_they_come * (self.missing != "raise"):
+            del per_row[name]
         keep = usable(per_row, self.missing) & (w > 0)
         if self.parsed.failures and keep.any():  # a row without trials says nothing
             evaluator = Evaluator(self.parsed, self.context)
             keep[keep] = sum(_counts(evaluator, _subset(columns, keep))) > 0
         columns = {k: without_twins(values) for k, values in _subset(columns, keep).items()}
-        return columns, w[keep], shift[keep], keep
+        return self.cleaning.completed(columns)[0], w[keep], shift[keep], keep
 
     def response(
         self, design: Design, columns: PlainColumns, weights: Array, offset: Array
@@ -158,8 +203,19 @@ class Request:
         sampled = single and parsed.by_dtype and _are_sampling_weights(weights, y, design, columns)
         return Response.of(y, weights, offset + design.offset(columns, rows), self.family, sampled)
 
+    def _under(self, cleaning: Cleaning) -> Request:
+        """Read the formula again, without the columns that are left out and with those of gaps."""
+        old, used = self.parsed, self.parsed.columns(self.parsed.codes)
+        out = [name for name in cleaning.left_out if name in old.dotted]
+        dot = [name for name in used if name in old.dot and name not in out]
+        functions = [name for name in ("factor", "offset") if name in self.context]
+        parsed = parse(self.formula, old.names.available, dot, functions, gaps=cleaning.marked)
+        given = dict(zip((call.code for call in old.calls), self.options, strict=True))
+        options = [given[call.code] for call in parsed.calls]
+        return replace(self, parsed=parsed, options=options, cleaning=cleaning)
+
     def _check(self) -> None:
-        check_choice("value of missing", self.missing, ("drop", "raise"))
+        check_choice("value of missing", self.missing, ("drop", "keep", "raise"))
         if not isinstance(self.variance, str) or not self.variance.lstrip().startswith("~"):
             if self.variance not in ("auto", "constant"):
                 raise SmoothError(
@@ -269,6 +325,7 @@ class Observations:
 
     def checked(self, marked: list[str], rows: int = 0) -> Observations:
         """Check them. `marked` columns came as categoricals; a sample is from so many `rows`."""
+        marked = [*marked, *self.request.dotted]
         for design in (self.design, *self.sides.values()):
             check_design(design, marked, bool(self.response.family.scale), rows or design.rows)
         self.response.check_range(self.design.response_name)

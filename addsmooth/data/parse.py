@@ -2,8 +2,9 @@
 
 import ast
 import builtins
+import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from formulaic import Formula, SimpleFormula
@@ -15,11 +16,13 @@ from formulaic.transforms import TRANSFORMS
 from addsmooth import limits
 from addsmooth.data import dialect
 from addsmooth.data.expansion import term_count
-from addsmooth.data.names import Names, kept
+from addsmooth.data.names import Names, gap_of, kept
 from addsmooth.errors import SmoothError, check_choice, unknown
 from addsmooth.terms import OPTIONS
 
 _BITWISE = ast.BitAnd | ast.BitOr | ast.BitXor
+_DOT = "_dot_"  # stands for the dot of lla(.), which is no Python
+_DOT_IN_CALL = re.compile(r"(\b(?:s|lla)\((?:(?:[^()]|\([^()]*\))*,)?\s*)\.(?=\s*[,)])")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Call:
     by: str | None
     options: Mapping[str, str]
     curved: bool = False  # whether it is re(g, s(x))
+    additive: bool = False  # whether it is s(.): an lla(.) without interactions
 
     @property
     def data(self) -> tuple[str, ...]:
@@ -55,6 +59,7 @@ class Parsed:
     failures: str | None = None
     as_in_r: bool = True
     by_dtype: bool = True
+    dotted: tuple[str, ...] = ()  # the columns that the dot of a smooth term stands for
 
     @property
     def response_name(self) -> str:
@@ -94,13 +99,18 @@ def parse(
     dot: Collection[str],
     functions: Collection[str] = (),
     as_in_r: bool = True,
+    gaps: Collection[str] = (),
 ) -> Parsed:
     """`columns` are the names that hold data, and `dot` those that `.` may stand for.
 
     `functions` are the names of the caller's own. Without `as_in_r`, the formula is plain Python.
+    The columns in `gaps` have missing values, which get an effect of their own.
     """
-    names = Names(columns)
-    hidden = names.hide(text)
+    names = Names([*columns, *map(gap_of, gaps)])
+    hidden = _DOT_IN_CALL.sub(rf"\1{_DOT}", names.hide(text))
+    dotted = tuple(name for name in dot if name not in names.used and _DOT in hidden)
+    if hidden.count(_DOT) > 1:
+        raise SmoothError(f"{text!r} has more than one dot. The first takes all the columns.")
     if as_in_r:
         hidden = dialect.translated(hidden, functions)
         dialect.refuse_bars(hidden)
@@ -116,6 +126,8 @@ def parse(
         )
     calls = tuple(call for term in right if (call := _call(term, names)))
     offsets = {t: code for t in right if "offset" not in functions and (code := _offset(t, names))}
+    each = (_expanded(call, [*map(names.alias, dotted)]) for call in calls)
+    calls = tuple(call for call in each if call.arguments)
     arguments = [code for call in calls for code in call.arguments]
     smoothed = names.columns(" ".join([*offsets.values(), *arguments]))
     extra = [names.alias(column) for column in dot if column not in smoothed]
@@ -123,6 +135,12 @@ def parse(
         right = list(_formula(hidden, text, extra).rhs)
 
     linear = tuple(_linear(t) for t in right if not _call(t, names) and t not in offsets)
+    codes = [
+        *(c for call in calls for c in call.data),
+        *(f.expr for t in linear for f in t.factors),
+    ]
+    marked = [name for name in names.columns(" ".join(codes)) if name in gaps]
+    calls, linear = _with_gaps(calls, linear, names, marked)
     if not (linear or calls):
         raise SmoothError(f"{text!r} has no terms. Write 'y ~ 1' for a constant.")
     response: Any = _tree(left[0].factors[0].expr)
@@ -131,7 +149,27 @@ def parse(
         raise SmoothError("cbind() takes two columns: the successes and the failures.")
     first, *failures = (_data_code(side, names) for side in outcomes)
     second = next(iter(failures), None)
-    return Parsed(names, first, linear, calls, dot, tuple(offsets.values()), second, as_in_r)
+    terms = linear, calls, dot, tuple(offsets.values())
+    return Parsed(names, first, *terms, second, as_in_r, dotted=dotted)
+
+
+def _expanded(call: Call, dotted: list[str]) -> Call:
+    """Put the columns in the place of a smooth term's dot."""
+    arguments = [own for code in call.arguments for own in (dotted if code == _DOT else [code])]
+    return replace(call, arguments=tuple(arguments))
+
+
+def _with_gaps(
+    calls: tuple[Call, ...], linear: tuple[FormulaicTerm, ...], names: Names, gaps: Collection[str]
+) -> tuple[tuple[Call, ...], tuple[FormulaicTerm, ...]]:
+    """Add the marks of each column's gaps: to the plain lla() that has it, or as a linear term."""
+    marks, found = {name: names.alias(gap_of(name)) for name in gaps}, []
+    for call in calls:
+        plain = call.kind == "lla" and not call.options
+        own = [marks.pop(k) for k in names.columns(" ".join(call.arguments * plain)) if k in marks]
+        found.append(replace(call, arguments=(*call.arguments, *own)))
+    lines = (FormulaicTerm([Factor(code, eval_method="lookup")]) for code in marks.values())
+    return tuple(found), (*linear, *lines)
 
 
 def check_names(parsed: Parsed, context: Mapping[str, Any]) -> None:
@@ -193,15 +231,21 @@ def _call(term: FormulaicTerm, names: Names) -> Call | None:
         raise SmoothError(f"{label} needs unquoted columns as its arguments, and options by name.")
     if kind == "s" and len(call.args) > 1:
         raise SmoothError(f"{label}: s() takes one covariate. Write lla(...) for several.")
-    limits.COVARIATES.check(len(call.args), f"{kind}()")
-    by = options.pop("by", None)
+    limits.SHRUNK_COVARIATES.check(len(call.args), f"{kind}()")
+    by, code = options.pop("by", None), ast.unparse(call)
+    if _DOT in code and options:
+        shown = label.replace(_DOT, ".")
+        raise SmoothError(f"{shown} takes no option but by=. Name the covariates to give others.")
     if isinstance(by, ast.Constant):
         by = ast.Name(names.alias(str(by.value))) if by.value is not None else None
     if isinstance(by, ast.Call) and _name(by) == "C":
         by.args, by.keywords = by.args[:1], []
     arguments = tuple(_data_code(argument, names) for argument in call.args)
     codes = {name: ast.unparse(value) for name, value in options.items()}
-    return Call(ast.unparse(call), kind, arguments, _data_code(by, names) if by else None, codes)
+    data = arguments, _data_code(by, names) if by else None, codes
+    if _DOT in code:
+        return Call(ast.unparse(call).replace(_DOT, "."), "lla", *data, additive=kind == "s")
+    return Call(ast.unparse(call), kind, *data)
 
 
 def _random(call: Any, label: str, names: Names) -> Call:

@@ -178,6 +178,12 @@ def is_text(values: pd.Series) -> bool:
     return values.dtype.kind in "OUT"
 
 
+def is_constant(values: Array) -> bool:
+    """Say whether the values are all the same, up to rounding."""
+    low, high = values.min(), values.max()
+    return bool(np.isfinite(high - low) and high - low <= 4e-16 * max(abs(low), abs(high)))
+
+
 def typical(values: pd.Series, statistic: str, weights: Array) -> Any:
     """Return the weighted "mean" or "median" of numbers or times."""
     x = numbers(values, "")

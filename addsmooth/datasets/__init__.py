@@ -33,6 +33,10 @@ CREDITS = {
         "Weights of 50 chicks on four diets. From Crowder and Hand (1990), Analysis of Repeated "
         "Measures; as in R's datasets package (GPL-2 or GPL-3)."
     ),
+    "credit": (
+        "4,454 loans and whether they were repaid, with some values missing. From Gaston Sanchez's "
+        "CreditScoring project; as in R's modeldata package (Kuhn; MIT licence)."
+    ),
     "births": (
         "Daily births in the United States, 1983 to 1988. From the National Center for Health "
         "Statistics; as in R's mosaicData package (Pruim, Kaplan and Horton; GPL-2 or later)."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +11,8 @@ import numpy as np
 from addsmooth.likelihoods.gaussian import Gaussian
 from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.projection import Points, Sample, Smoother
+from addsmooth.projection.bases.remainder import Remainder
+from addsmooth.projection.blocks import Blocks
 from addsmooth.projection.penalised import Penalised
 from addsmooth.projection.points import Array
 from addsmooth.published.problem import Estimator, Problem, Tuning
@@ -65,6 +68,22 @@ class Fit:
     def read(self, at: Points) -> Array:
         """The fit, or the terms that `at` holds, without the shift."""
         return self.smoother.read(self.coefficients, at)[:, 0]
+
+    def blocks_of(self, parts: Iterable[Finding]) -> Blocks:
+        """Return the default fit's blocks, with all but these parts read as zeros."""
+        assert self.selection is not None
+        columns = np.concatenate([np.zeros(0, int), *(part.columns for part in parts)])
+        return self.selection.columns.blocks.only(columns)
+
+    def remainder(self, part: Finding) -> Remainder:
+        """Return the basis of a part that is a remainder."""
+        return next(own for own in self.blocks_of([part]).bases if isinstance(own, Remainder))
+
+    @property
+    def by_parts(self) -> bool:
+        """Whether it is a sum of findings, each of which depends on its own covariates alone."""
+        lattice = any(finding.role == "lattice" for finding in self.findings)
+        return bool(self.findings and self.posterior and not lattice)
 
     @cached_property
     def centred_fit(self) -> Array:

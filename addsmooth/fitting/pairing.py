@@ -30,7 +30,8 @@ def may_mix(terms: Terms, options: Options, family: Likelihood, rows: int) -> bo
 def check_pairing(terms: Terms, options: Options, family: Likelihood, rows: int) -> None:
     """Raise an error where the terms, the options and the family do not go together."""
     smooth = terms.smooth
-    limits.COMPONENTS.check(len(curves_of(terms)), "The formula")
+    counted = [term for term in smooth if term.by or not term.shrunk]
+    limits.COMPONENTS.check(len(curves_of(counted)), "The formula")
     published = [term for term in smooth if is_published(term, options)]
     if published:
         _check_published(terms, published, options, rows)
@@ -62,6 +63,7 @@ def _check_published(terms: Terms, published: list[Smooth], options: Options, ro
     if options.criterion == "reml":
         raise SmoothError(f"REML is for default fits, and {first} is a published one. Use 'aicc'.")
     check_alone(terms, first)
+    limits.COVARIATES.check(max(len(term.covariates) for term in published), first)
     for term in terms:
         if term.random or (isinstance(term, Smooth) and term.beyond_the_papers):
             raise SmoothError(

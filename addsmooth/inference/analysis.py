@@ -33,7 +33,7 @@ from addsmooth.inference.tests.hypotheses import Hypotheses
 from addsmooth.inference.tests.nulls import NullModels
 from addsmooth.inference.uncertainty import OfCoefficients, OfSmoother, Uncertainty
 from addsmooth.projection.bases.groups import Groups
-from addsmooth.projection.points import Array, each_row, scale_rows, slices
+from addsmooth.projection.points import Array, Points, each_row, scale_rows, slices
 from addsmooth.runtime import single_threaded_blas
 from addsmooth.search.dispersion import excess_dispersion
 from addsmooth.search.stages import Settings
@@ -42,6 +42,9 @@ from addsmooth.terms.parts import Finding
 from addsmooth.terms.random import RandomTerm
 from addsmooth.terms.term import INTERCEPT, Smooth
 
+# Landmarks lie where residuals are large, which overstates the remainder's variance elsewhere. With
+# this share of what they miss, intervals cover about as often as they claim.
+UNRESOLVED = 0.6
 CLEAR_EXCESS = 1.5  # a dispersion above this, and far beyond chance, is worth a warning
 
 
@@ -254,7 +257,20 @@ class Analysis:
     def predictor(self, rows: NewRows) -> Array:
         training = rows.points is self.design.points
         centred = self.fit.centred_fit if training else self.fit.read(rows.points)
+        if rows.unknown:
+            centred[rows.unknown.rows] = rows.unknown.read(self.fit).mean(axis=1)
         return centred + self.fit.shift + rows.offset
+
+    def variances(self, at: Points) -> Array:
+        """Return the variance of the predictor's error at each point."""
+        return np.asarray(self.uncertainty.variances(at) + self.unresolved(at))
+
+    def unresolved(self, at: Points) -> Array:
+        """Return the variance of the detail that lies between a remainder's landmarks."""
+        total = np.zeros(len(at))
+        for part in (f for f in self.fit.findings if f.role == "remainder" and f.term in at.terms):
+            total += self.variance * part.variances[0] * self.fit.remainder(part).unresolved(at)
+        return UNRESOLVED * total
 
     def additivity(self, term: Smooth, x: Array) -> dict[str, Array]:
         """η, W2 and the departure from additivity, at points of a multivariate term."""

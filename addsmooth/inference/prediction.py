@@ -10,14 +10,34 @@ import numpy as np
 import pandas as pd
 
 from addsmooth.data import table
+from addsmooth.data.cleaning import STAND_INS
 from addsmooth.data.design import Design
 from addsmooth.data.evaluation import PlainColumns
 from addsmooth.data.observations import NOISE, Observations
 from addsmooth.errors import SmoothError
+from addsmooth.fitting.fit import Fit
 from addsmooth.inference.uncertainty import critical_value
 from addsmooth.likelihoods.likelihood import Likelihood
 from addsmooth.projection import Points
 from addsmooth.projection.points import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Unknown:
+    """The `rows` that have a value of which the fit knows nothing, such as a new level.
+
+    `points` repeats each of them with typical values in its place, to be averaged over.
+    """
+
+    rows: Array
+    points: Points
+
+    def by_row(self, values: Array) -> Array:
+        """Arrange values at the `points`, with a row for each of the `rows`."""
+        return values.reshape(len(self.rows), -1)
+
+    def read(self, fit: Fit) -> Array:
+        return self.by_row(fit.read(self.points))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +53,7 @@ class NewRows:
     points: Points
     offset: Array
     sides: Mapping[str, Points] = field(default_factory=dict)
+    unknown: Unknown | None = None
 
     @classmethod
     def of(
@@ -53,30 +74,43 @@ class NewRows:
         names = [name for term in terms for name in design.sources(term)]
         names += design.parsed.columns(design.parsed.offsets * offsets)
         names += [column for name in sides for column in fitted.sides[name].predictors]
-        names = list(dict.fromkeys(names))
+        names, cleaning = fitted.request.sources(names), fitted.request.cleaning
         if absent := [name for name in names if name not in frame.columns]:
             hint = ", or pass random=False" * all(map(design.is_grouping, absent))
             listed = ", ".join(map(repr, absent))
             raise SmoothError(f"The new data lacks the column {listed}. Add it{hint}.")
         columns = {name: table.row_values(frame, name, name) for name in names}
         shift = table.row_numbers(frame, "offset", offset, 0)
-        complete = table.complete_rows([*columns.values(), pd.Series(shift)], len(frame))
-        columns = design.conformed({k: table.subset(own, complete) for k, own in columns.items()})
+        needed = [values for name, values in columns.items() if name not in cleaning.typical]
+        complete = table.complete_rows([*needed, pd.Series(shift)], len(frame))
+        columns = {name: table.subset(values, complete) for name, values in columns.items()}
+        columns, unknown = cleaning.completed(columns)
+        columns = design.conformed(columns)
         count = int(complete.sum())
         shift = shift[complete] + (design.offset(columns, count) if offsets and count else 0)
         others = {name: fitted.side_points(name, columns, count) for name in sides}
         rows = cls(frame.index, complete, columns, design.encode(columns, count), shift, others)
+        if unknown:
+            some = np.flatnonzero(np.any([*unknown.values()], axis=0))
+            spread = cleaning.spread(columns, unknown, some)
+            points = design.encode(spread, STAND_INS * len(some))
+            rows = replace(rows, unknown=Unknown(some, points))
         return rows if random else rows.without_groups(design)
 
     def without_groups(self, design: Design) -> NewRows:
         if not design.terms.random:
             return self
-        terms = dict(self.points.terms)
-        for label in (term.label for term in design.terms.random):
-            terms[label] = np.column_stack([np.full(len(self.points), -1.0), terms[label][:, 1:]])
+
+        def ungrouped(points: Points) -> Points:
+            terms = dict(points.terms)
+            for label in (term.label for term in design.terms.random):
+                terms[label] = np.column_stack([np.full(len(points), -1.0), terms[label][:, 1:]])
+            return Points(terms)
+
+        unknown = self.unknown and replace(self.unknown, points=ungrouped(self.unknown.points))
         fixed = {name for term in design.terms.fixed for name in design.sources(term)}
         columns = {name: values for name, values in self.columns.items() if name in fixed}
-        return replace(self, columns=columns, points=Points(terms))
+        return replace(self, columns=columns, points=ungrouped(self.points), unknown=unknown)
 
     @property
     def with_noise(self) -> Points:

@@ -61,7 +61,9 @@ class Predictions:
         observed = family.least_squares and which == "mean"
         rows = self.rows(new, offset, random, observed or which not in SCALES)
         if which in rows.sides:
-            rows = replace(rows, points=rows.sides[which], offset=np.array(-analysis.fit.shift))
+            rows = replace(
+                rows, points=rows.sides[which], offset=np.array(-analysis.fit.shift), unknown=None
+            )
             which = "linear"
         values, noise = self._predictor(rows), None
         if observed or which == "sd":
@@ -71,7 +73,7 @@ class Predictions:
             return self._of_noise(rows, values, weights, noise)
         if noise is not None:
             noise = rows.expand(noise + self._of_new_groups(rows))
-        se = np.sqrt(analysis.uncertainty.variances(rows.points)) if len(values) else values
+        se = np.sqrt(self._variances(rows)) if len(values) else values
         scale = family if which == "mean" else Gaussian()
         estimates = rows.index, rows.expand(values), rows.expand(se)
         return Prediction(*estimates, noise, analysis.degrees.of_predictions, scale)
@@ -81,6 +83,10 @@ class Predictions:
         terms = self.analysis.design.terms
         level = sum(effects.estimate(effects.mean_row(term))[0] for term in terms.fixed)
         columns = {term.label: effects.term_values(term, rows.points) for term in terms}
+        for term in terms.fixed if rows.unknown else ():
+            assert rows.unknown is not None
+            each = effects.term_values(term, rows.unknown.points)
+            columns[term.label][rows.unknown.rows] = rows.unknown.by_row(each).mean(axis=1)
         columns = {INTERCEPT: np.zeros(len(rows.points))} | columns
         columns[INTERCEPT] += self.analysis.fit.shift + level
         return rows.frame(columns | ({"(offset)": rows.offset} if rows.offset.any() else {}))
@@ -98,12 +104,27 @@ class Predictions:
         transposed = partial(fit.smoother.read_transposed, at=rows.points)
         functionals = np.eye(size) if size < n else transposed(each_row(np.ones(n)))
         root = root_of(self.analysis.uncertainty.covariance(functionals))
-        errors = root @ np.random.default_rng(seed).standard_normal((len(root), count))
+        rng = np.random.default_rng(seed)
+        errors = root @ rng.standard_normal((len(root), count))
         predictor, out = self._predictor(rows), np.full((len(rows.index), count), np.nan)
+        apart = self.analysis.unresolved(rows.points)  # variances that no two rows share
+        if rows.unknown:
+            apart[rows.unknown.rows] += rows.unknown.read(fit).var(axis=1)
         for some in slices(n, count) if n else ():
             own = fit.smoother.read(errors, rows.points.take(some)) if size < n else errors[some]
+            if apart.any():
+                own = own + np.sqrt(apart[some, None]) * rng.standard_normal(own.shape)
             out[np.flatnonzero(rows.complete)[some]] = fit.family.mean(predictor[some, None] + own)
         return pd.DataFrame(out, rows.index, copy=False)
+
+    def _variances(self, rows: NewRows) -> Array:
+        """Return the predictor's variances. An unknown value adds the spread of its effect."""
+        analysis, unknown = self.analysis, rows.unknown
+        variances = analysis.variances(rows.points)
+        if unknown:
+            each = unknown.by_row(analysis.variances(unknown.points))
+            variances[unknown.rows] = each.mean(axis=1) + unknown.read(analysis.fit).var(axis=1)
+        return variances
 
     def _warn_of_distance(self, rows: NewRows) -> None:
         if remote := self.analysis.support.remote(rows.points):

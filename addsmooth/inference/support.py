@@ -16,6 +16,7 @@ from addsmooth.terms.term import Smooth, Term
 
 CELLS = 48
 MARGIN = 0.05  # of a covariate's range
+PAIRED = 12  # with more covariates, nearly every new row is unusual in some pair of them
 OUTLYING = 3.0  # rows so many ranges beyond all the others do not widen the range
 
 Covariate = tuple[Term, int]
@@ -70,7 +71,10 @@ class Support:
     def _sets(self) -> Iterator[tuple[Covariate, ...]]:
         for term in self.problem.terms.smooth:
             covariates = [(term, j) for j in range(len(term.covariates))]
+            covariates = [own for own in covariates if not (term.shrunk and term.levels_of(own[1]))]
             yield from combinations(covariates, 1)
+            if len(covariates) > PAIRED or term.additive:
+                continue
             yield from combinations([own for own in covariates if not term.is_cyclic(own[1])], 2)
 
     def _map(self, covariates: tuple[Covariate, ...], level: int | None) -> Array:

@@ -73,7 +73,7 @@ def analyse_partitions(
     choice = CovarianceChoice.of(cov_type, rows, clusters)
     levels = None if clusters is None else pd.factorize(clusters, sort=True)[1].astype(object)
     errors, unit = _independent_errors(rows, options, choice.clusters), rows.response.unit
-    encoder = Encoder(request, rows.design.without_rows(), unit, groups, levels)
+    encoder = Encoder(rows.request, rows.design.without_rows(), unit, groups, levels)
     local = errors.batch(rows.design.points, rows.response)
     everything = Partitions(data, survey.usable, local, encoder, survey.checksum)
     estimator = Default(criterion=options.named_criterion)

@@ -13,7 +13,6 @@ import pandas as pd
 
 from addsmooth.data import table
 from addsmooth.data.design import Design
-from addsmooth.data.evaluation import PlainColumns
 from addsmooth.data.labels import spelled_like
 from addsmooth.data.observations import Request
 from addsmooth.errors import SmoothError
@@ -65,7 +64,10 @@ class Encoder:
         columns, weights, offset, keep = usable_rows(self.request, frame, self.groups)
         if not keep.any():
             return None
-        check, columns = checksum(columns), self.design.conformed(columns)
+        check, columns = (
+            checksum(frame[keep] if not keep.all() else frame),
+            self.design.conformed(columns),
+        )
         response = self.request.response(self.design, columns, weights, offset)
         response.check_range(self.design.response_name)
         terms = dict(self.design.encode(columns, len(weights)).terms)
@@ -79,9 +81,9 @@ class Encoder:
         return check, Batch(Points(terms), response.y, weights, response.offset)
 
 
-def checksum(columns: PlainColumns) -> Array:
+def checksum(frame: pd.DataFrame) -> Array:
     """Count the rows, and add up their hashes. Neither depends on their order."""
-    hashes = pd.util.hash_pandas_object(pd.DataFrame(columns, copy=False), index=False)
+    hashes = pd.util.hash_pandas_object(frame, index=False)
     return np.array([len(hashes), hashes.to_numpy().sum()], np.uint64)
 
 

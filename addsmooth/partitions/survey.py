@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from addsmooth import limits
 from addsmooth.data import table
 from addsmooth.data.labels import without_twins
 from addsmooth.data.observations import Observations, Request
@@ -31,6 +32,7 @@ class Survey:
     sample: pd.DataFrame
     landmarks: pd.DataFrame
     factors: list[tuple[str, ...]]  # the columns of each factor: several, for nested groups
+    dotted: list[str]  # the columns that are left out if they have too many levels
     most: int  # rows in the sample
     checksum: Array  # of the usable rows, by which later passes know them again
 
@@ -39,7 +41,7 @@ class Survey:
         cls, request: Request, groups: str | None, most: int, frame: pd.DataFrame, number: int
     ) -> Survey:
         frame = table.as_frame(frame)
-        columns, weights, _, keep = usable_rows(request, frame, groups)
+        _, weights, _, keep = usable_rows(request, frame, groups)
         own = frame[keep] if not keep.all() else frame
         # A row's key is its place, hashed: equal rows must not be drawn together.
         keys = pd.util.hash_array(np.arange(len(own), dtype=np.uint64) + np.uint64(number << 40))
@@ -49,17 +51,17 @@ class Survey:
         factors: Any = [(name,) for name in own if name in named or kinds[name] not in "fiumM"]
         factors += [tuple(request.parsed.columns([code])) for code in request.groupings]
         totals = len(frame), len(own), float(weights.sum())
-        kept = _smallest(own, most), _landmarks(own, factors)
-        return cls(*totals, *kept, factors, most, checksum(columns))
+        kept = _smallest(own, most), _landmarks(own, factors, request.dotted)
+        return cls(*totals, *kept, factors, request.dotted, most, checksum(own))
 
     def joined(self, other: Survey) -> Survey:
         if not (self.usable and other.usable):
             return replace(self if self.usable else other, rows=self.rows + other.rows)
         sample = _smallest(_stacked(self.sample, other.sample), self.most)
-        landmarks = _landmarks(_stacked(self.landmarks, other.landmarks), self.factors)
+        landmarks = _landmarks(_stacked(self.landmarks, other.landmarks), self.factors, self.dotted)
         totals = self.rows + other.rows, self.usable + other.usable, self.weight + other.weight
         check = self.checksum + other.checksum
-        return Survey(*totals, sample, landmarks, self.factors, self.most, check)
+        return Survey(*totals, sample, landmarks, self.factors, self.dotted, self.most, check)
 
     def observations(
         self, request: Request, groups: str | None
@@ -71,13 +73,19 @@ class Survey:
         further = self.landmarks[~self.landmarks.index.isin(self.sample.index)]
         frame = _stacked(self.sample, further).reset_index(drop=True)
         dropped = self.rows - self.usable
-        rows = Observations.of(request, *request.rows(frame)[:3], frame.index, dropped)
+        (columns, *numbers, _), marked = (
+            request.rows(frame),
+            table.categoricals(frame, request.used),
+        )
+        request = request.cleaned(columns, marked)
+        columns = request.cleaning.completed(columns)[0]
+        rows = Observations.of(request, columns, numbers[0], numbers[1], frame.index, dropped)
         if rows.response.sampled or not request.family.counts:
             unit = self.weight / self.usable
             response = replace(rows.response, weights=rows.weights / unit, unit=unit)
             rows = replace(rows, response=response)
         clusters = without_twins(table.row_values(frame, groups, groups)) if groups else None
-        return rows.checked(table.categoricals(frame, request.used), self.usable), clusters
+        return rows.checked(marked, self.usable), clusters
 
 
 def _smallest(frame: pd.DataFrame, most: int) -> pd.DataFrame:
@@ -86,13 +94,18 @@ def _smallest(frame: pd.DataFrame, most: int) -> pd.DataFrame:
     return frame.iloc[np.argpartition(frame.index.to_numpy(), most)[:most]]
 
 
-def _landmarks(frame: pd.DataFrame, factors: Sequence[tuple[str, ...]]) -> pd.DataFrame:
+def _landmarks(
+    frame: pd.DataFrame, factors: Sequence[tuple[str, ...]], dotted: list[str]
+) -> pd.DataFrame:
     keep = np.zeros(len(frame), bool)
     for names in dict.fromkeys(factors):
-        keep |= ~frame.duplicated(list(names)).to_numpy()
+        firsts = np.flatnonzero(~frame.duplicated(list(names)))
+        keep[firsts[: limits.SHRUNK_LEVELS.most + 2] if names[0] in dotted else firsts] = True
     for name in (name for name in frame if len(frame) and (name,) not in factors):
         x = table.numbers(table.plain(frame[name], name), name)
-        keep[[x.argmin(), x.argmax()]] = True
+        gaps = np.isnan(x)
+        keep[[np.where(gaps, np.inf, x).argmin(), np.where(gaps, -np.inf, x).argmax()]] = True
+        keep[np.flatnonzero(gaps)[:1]] = True
     return frame[keep]
 
 

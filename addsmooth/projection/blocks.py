@@ -1,5 +1,7 @@
 """Blocks side by side: the design matrix Z, used chunk by chunk and never written out whole."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from addsmooth.projection import loops
-from addsmooth.projection.bases.basis import Band, Basis
+from addsmooth.projection.bases.basis import Absent, Band, Basis
 from addsmooth.projection.bases.extension import Extension
 from addsmooth.projection.bases.groups import Grouped, Members
 from addsmooth.projection.loops import BAND
@@ -70,6 +72,16 @@ class Blocks:
     def disjoint(self) -> bool:
         """Whether no two groups share a row, so that the moments hold all of Z'WZ."""
         return not self.grouped or self.grouped.overlap == 1
+
+    def only(self, columns: Array) -> Blocks:
+        """Keep the blocks that have some of these columns. The others are read as zeros."""
+        marked = np.zeros(self.size + 1, bool)
+        marked[columns] = True
+        whole = [*self.placed, *[(self.grouped, slice(self.dense_size, -1))] * bool(self.grouped)]
+        bases = [b if b and marked[span].any() else Absent(b.size) for b, span in whole]  # type: ignore[union-attr]
+        if self.grouped and bases[-1] is self.grouped:
+            return Blocks(tuple(bases[:-1]), self.grouped)
+        return Blocks(tuple(bases))
 
     def read(self, coefficients: Array, at: Points, readout: bool = True) -> Array:
         """Z coefficients."""

@@ -12,6 +12,8 @@ from addsmooth.projection.bases.groups import Members
 from addsmooth.projection.blocks import Blocks
 from addsmooth.projection.points import Array, Points, Sample, accumulated, row_dots, slices
 
+WIDE = 500  # with more columns, rows that keep none are summed in shorter chunks
+
 
 @dataclass(frozen=True, eq=False)
 class Moments:
@@ -159,7 +161,8 @@ def _independent_gram(blocks: Blocks, sample: Sample, y: Array, known: int) -> A
 
     raw, crossed = blocks.raw_size, plain[first * all_bands_old :]
     shapes = [(len(plain),) * 2, (raw, len(crossed)), (raw, raw)]
-    square, mixed, bands = accumulated(add, shapes, slices(len(sample)))
+    wide = sample.points.memo is None and len(plain) > WIDE
+    square, mixed, bands = accumulated(add, shapes, slices(len(sample), wide * len(plain) // 2))
     square[first:, :first] = square[:first, first:].T
     gram, banded = np.zeros((blocks.dense_size + 1,) * 2), blocks.banded_columns
     gram[np.ix_(plain, plain)] = square

@@ -19,6 +19,7 @@ from addsmooth.search.ordering import canonical_order, evenly
 from addsmooth.terms.term import INTERCEPT, Smooth, Term, Terms
 
 UNDERSMOOTH = 0.7
+LEVELS = 4  # of a factor stand for each degree of a polynomial
 T = TypeVar("T")
 Tuning: TypeAlias = dict[str, Any]  # plain data and frozen bases, so that it can be saved
 Chosen: TypeAlias = dict[tuple[str, str], dict[str, float]]  # (term, covariate) -> values
@@ -78,10 +79,14 @@ class Problem:
     def shapes(self, term: Smooth, covariate: int, count: int) -> Array:
         """Return orthonormal polynomials of degrees 1 to `count` on a covariate's warped axis.
 
-        On a cycle they are its first sines and cosines, and for a factor its dummies.
+        On a cycle they are its first sines and cosines, and for a factor the centred dummies of its
+        commonest levels.
         """
         if levels := term.levels_of(covariate):
-            return 1.0 * (self.x(term)[:, [covariate]] == np.arange(1, len(levels)))
+            codes = self.x(term)[:, covariate].astype(int)
+            commonest = np.argsort(-np.bincount(codes, minlength=len(levels)), kind="stable")
+            dummies = codes[:, None] == commonest[: min(len(levels) - 1, LEVELS * (count + 1))]
+            return np.asarray(dummies - dummies.mean(axis=0))
         axis, x = self.axis(term, covariate), self.x(term)[:, covariate]
         if term.period and term.is_cyclic(covariate):
             k = np.arange(count)

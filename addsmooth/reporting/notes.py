@@ -25,13 +25,14 @@ def additivity(analysis: Analysis, term: Term) -> tuple[str, list[tuple[str, ...
     overall = whole.thinned(*glance).additivity(names).pvalue if glance else 1.0
     if overall >= BEYOND_DOUBT:
         overall = hypotheses.additivity(names).pvalue
+    names = [name for name in names if name in hypotheses.paired]  # type: ignore[assignment]
     if overall >= 0.05:
         test = f"test of additivity: {said(overall)}"
         return f"No evidence that the covariates of {term.label} interact ({test}).", []
     opening = f"Additivity of {term.label} is rejected ({said(overall)})."
-    if len(names) == 2:
-        return f"{opening} That is, {' and '.join(names)} interact.", [names]
-    if glance:
+    if len(term.covariates) == 2:
+        return f"{opening} That is, {' and '.join(names)} interact.", [term.covariates]
+    if glance or len(names) < len(term.covariates):
         return opening, []
     pairs = hypotheses.interacting(names)
     if not (clear := [pair for pair, p in pairs.items() if p < 0.05]):
@@ -61,7 +62,8 @@ def setting(analysis: Analysis) -> list[str]:
         f"Errors allow for {count:,} clusters{' of copies' * bool(copies)}.": count,
         f"Errors allow for correlation over {choice.lags} lags.": choice.name == "HAC",
     }
-    return [*_holding(notes), *_of_errors(analysis), *[sample] * analysis.sampled]
+    own = *_of_columns(analysis), *_of_errors(analysis)
+    return [*_holding(notes), *own, *[sample] * analysis.sampled]
 
 
 def caveats(analysis: Analysis) -> list[str]:
@@ -81,6 +83,24 @@ def caveats(analysis: Analysis) -> list[str]:
 
 def _holding(notes: dict[str, Any]) -> list[str]:
     return [note for note, holds in notes.items() if holds]
+
+
+def _of_columns(analysis: Analysis) -> Iterator[str]:
+    cleaning = analysis.observations.request.cleaning
+    if cleaning.left_out:
+        each = (f"{name} ({reason})" for name, reason in cleaning.left_out.items())
+        yield f"Left out: {', '.join(each)}."
+    if cleaning.read:
+        yield f"Text that was read as numbers or dates: {', '.join(cleaning.read)}."
+    if cleaning.gaps:
+        more = f" and {len(cleaning.gaps) - LISTED} more" * (len(cleaning.gaps) > LISTED)
+        names = ", ".join([*cleaning.gaps][:LISTED])
+        yield f"Missing values have an effect of their own in {names}{more}."
+    for part in (part for part in analysis.fit.findings if part.role == "remainder"):
+        yield (
+            f"The fit has a remainder, with {part.edf:.1f} df: a function of "
+            f"{len(part.covariates)} covariates at once, for what curves and products leave."
+        )
 
 
 def _of_errors(analysis: Analysis) -> Iterator[str]:

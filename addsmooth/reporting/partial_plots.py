@@ -10,8 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 
+from addsmooth.data.names import gap_of
 from addsmooth.errors import SmoothError
 from addsmooth.inference.analysis import Analysis
+from addsmooth.inference.effects.importance import shares
 from addsmooth.inference.effects.lookup import (
     Effect,
     column_effect,
@@ -35,6 +37,9 @@ from addsmooth.reporting.drawing import (
     zero_line,
 )
 
+LABEL_ROOM = 32  # so many characters fit side by side below a panel
+MOST_PANELS, SLIGHT = 12, 0.002  # of a wide term: so many covariates, each with this importance
+GAP = "#b5482a"  # the colour of a missing value's effect
 MOST_LEVELS = 40  # with more, a factor's labels are left off
 
 
@@ -60,6 +65,8 @@ def plot_partial(
         if effect.term.by and not effect.term.levels and query.which == "linear" and by is None:
             what = f"Coefficient of {effect.term.by}"
         label(axis, axis_name(design, frame.columns[0]), what)
+        if by is None and not query.derivative:
+            _draw_gap(axis, analysis, effect, frame, query, band)
     curves = (k for k, effect in enumerate(effects) if effect.term.levels or not effect.term.by)
     alike = [] if query.derivative else list(curves)
     for own in [alike] * bool(alike) + [[k] for k in range(len(effects)) if k not in alike]:
@@ -91,6 +98,7 @@ def _effects(analysis: Analysis, name: str | int | None, by: Any, ax: Axes | Non
     design = analysis.design
     if name is None:
         effects = smooth_effects(design) or [e for e in linear_effects(design) if not e.term.coded]
+        effects = _that_matter(analysis, effects)
     elif ax is not None or by is not None or column_effect(analysis.observations, name):
         effects = [effect_named(analysis.observations, name)]
     else:
@@ -107,6 +115,37 @@ def _effects(analysis: Analysis, name: str | int | None, by: Any, ax: Axes | Non
     if ax is not None and len(effects) > 1:
         raise SmoothError(f"The model has {len(effects)} effects to draw. With ax=, name one.")
     return effects
+
+
+def _that_matter(analysis: Analysis, effects: list[Effect]) -> list[Effect]:
+    """Leave out the marks of gaps, and of a wide term's covariates all but the largest."""
+    design = analysis.design
+    marks = {gap_of(name) for name in analysis.observations.request.cleaning.marked}
+    effects = [effect for effect in effects if effect.name not in marks]
+    own = [effect for effect in effects if effect.term.shrunk]
+    if len(own) <= MOST_PANELS and not design.parsed.dotted:
+        return effects
+    totals = shares(analysis).total
+    sizes = {effect: totals[design.columns_of(effect.name)].sum() for effect in own}
+    largest = sorted(own, key=lambda effect: -sizes[effect])[:MOST_PANELS]
+    chosen = [effect for effect in largest if sizes[effect] >= SLIGHT] or largest[:1]
+    return [*chosen, *(effect for effect in effects if effect not in own)]
+
+
+def _draw_gap(
+    ax: Axes, analysis: Analysis, effect: Effect, frame: pd.DataFrame, query: Query, band: bool
+) -> None:
+    """Draw the effect of a missing value to the right of its covariate's curve."""
+    if frame.shape[1] > 5 or (found := analysis.partial.of_gap(effect, query)) is None:
+        return
+    (value,), (lower,), (upper,) = _columns(found)
+    low, high = ax.get_xlim()
+    ticks = [tick for tick in ax.get_xticks() if low <= tick <= high]
+    place, reach = high + 0.1 * (high - low), [[value - lower], [upper - value]]
+    ax.errorbar(place, value, reach if band else None, fmt="o", color=GAP, capsize=3, zorder=4)
+    ax.set(xticks=ticks, xlim=(low, 2 * place - high))
+    foot: Any = {"transform": ax.get_xaxis_transform(), "ha": "center", "fontsize": "small"}
+    ax.text(place, 0.02, "missing", color=GAP, **foot)
 
 
 def _own_factor(analysis: Analysis, effect: Effect) -> str | None:
@@ -149,7 +188,8 @@ def _draw_table(ax: Axes, frame: pd.DataFrame, band: bool, discrete: bool) -> No
             reach = [value - lower, upper - value] if band else None
             handles.append(ax.errorbar(x, value, reach, fmt="o", color=colour, capsize=3))
             if len(part) <= MOST_LEVELS:
-                labels, turn = part.iloc[:, 0].astype(str), 90 * (len(part) > 5)
+                labels = part.iloc[:, 0].astype(str)
+                turn = 90 * (len(part) * labels.str.len().max() > LABEL_ROOM)
                 ax.set_xticks(np.arange(len(part)), labels, rotation=turn, **PLAIN)
             ax.set_xlim(-0.5, len(part) - 0.5)
             continue
@@ -168,6 +208,8 @@ def _draw_rows(
     ax: Axes, analysis: Analysis, effect: Effect, frame: pd.DataFrame, residuals: bool
 ) -> None:
     design, rows = analysis.design, drawn_rows(analysis.design)
+    if first := analysis.observations.request.cleaning.gaps.get(frame.columns[0]):
+        rows = rows[~design.columns[gap_of(first)].to_numpy()[rows]]
     x = drawable(design.values(frame.columns[0]).iloc[rows])
     alpha = float(np.clip(8 / np.sqrt(len(rows)), 0.15, 0.5))
     foot = ax.get_xaxis_transform()

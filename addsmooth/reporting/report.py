@@ -12,6 +12,7 @@ from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.effects.lookup import linear_effects, smooth_effects
 from addsmooth.inference.effects.partial import Query
 from addsmooth.reporting.diagnostics import plot_diagnostics
+from addsmooth.reporting.importance import plot_importance
 from addsmooth.reporting.interactions import plot_interactions
 from addsmooth.reporting.maps import in_map_order, plot_additivity, plot_surface
 from addsmooth.reporting.partial_plots import plot_partial
@@ -39,6 +40,9 @@ def write_report(analysis: Analysis, summary: Summary, path: str | PathLike[str]
     with plt.ioff():
         if smooth_effects(design) or [e for e in linear_effects(design) if not e.term.coded]:
             sections["Effects"] = _effects(analysis)
+        if findings(analysis).get("covariates"):
+            figure = plot_importance(analysis, None)
+            sections["Importance"] = _image(figure, "How much each column matters")
         if findings(analysis)["interactions"]:
             figure = plot_interactions(analysis, None)
             sections["Interactions"] = _image(figure, "Which covariates interact")

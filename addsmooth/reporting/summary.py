@@ -8,13 +8,15 @@ import numpy as np
 from addsmooth.fit_statistics import FitStatistics
 from addsmooth.fitting.default import Default
 from addsmooth.inference.analysis import Analysis
-from addsmooth.inference.effects import structure
-from addsmooth.inference.tests.significance import term_pvalues
+from addsmooth.inference.effects import importance, structure
+from addsmooth.inference.tests.significance import column_pvalues, term_pvalues
 from addsmooth.inference.uncertainty import critical_value, two_sided
 from addsmooth.reporting.notes import LISTED, additivity, caveats, setting
 from addsmooth.reporting.tables import Summary, Table
 from addsmooth.terms import WINDOWED
 from addsmooth.terms.term import Term
+
+MOST_COVARIATES = 16  # lines in their table
 
 
 def summarise(result: FitStatistics, alpha: float) -> Summary:
@@ -23,6 +25,9 @@ def summarise(result: FitStatistics, alpha: float) -> Summary:
         _overview(result),
         _linear(analysis, alpha, "t" if result.use_t else "z"),
         Table(["Smooth term", "edf", "p-value"], found["smooth"], "lrr"),
+        Table(
+            ["Covariate", "total", "main", "edf", "p-value"], found.get("covariates", []), "lrrrr"
+        ),
         Table(["Interaction", "edf", "share of the fit"], found["interactions"], "lrr"),
         _random(result),
     ]
@@ -42,6 +47,7 @@ def findings(analysis: Analysis) -> dict[str, Any]:
         listed = [[":".join(own), f"{edf:.2f}", f"{share:.1%}"] for own, _, edf, share in sets]
         analysis.memo["findings"] = {
             "smooth": _smooth(analysis, term_pvalues(analysis) if testable else {}),
+            "covariates": _covariates(analysis),
             "interactions": listed[:LISTED],
             "notes": notes + caveats(analysis),
             "pairs": list(dict.fromkeys(pairs)),
@@ -137,6 +143,21 @@ def _smooth(analysis: Analysis, pvalues: dict[tuple[Term, int | None], float]) -
             own = [f.edf for f in analysis.fit.findings if (f.term, f.level) == (term.label, level)]
             rows.append((f"{term.label}: {name}", sum(own or [np.nan]), pvalues.get((term, level))))
     return [[name, _fixed(edf, 2), _fixed(np.nan if p is None else p)] for name, edf, p in rows]
+
+
+def _covariates(analysis: Analysis) -> list[list[str]]:
+    """List the importance of the columns in lla(), with a long tail folded into one line."""
+    design, sources = analysis.design, analysis.observations.request.sources
+    terms = [term for term in design.terms if term.shrunk and term.covariates[1:]]
+    if not (terms and analysis.fit.by_parts):
+        return []
+    frame = importance.shares(analysis)
+    frame = frame[frame.index.isin(sources(k for term in terms for k in design.sources(term)))]
+    count = len(frame) if len(frame) <= MOST_COVARIATES else MOST_COVARIATES - 1
+    pvalues, tail = column_pvalues(analysis, list(frame.index[:count])), frame[count:]
+    rows: list[Any] = [(name, *frame.loc[name], p) for name, p in pvalues.items()]
+    rows += [(f"{len(tail)} more, together", *tail.sum(), np.nan)] * len(tail[:1])
+    return [[k, f"{a:.1%}", f"{b:.1%}", _fixed(edf, 2), _fixed(p)] for k, a, b, edf, p in rows]
 
 
 def _random(result: FitStatistics) -> Table:

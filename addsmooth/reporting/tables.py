@@ -1,14 +1,16 @@
 """Tables and notes as text, HTML or LaTeX, in which users' names and levels stay text."""
 
+from __future__ import annotations
+
 import html
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from statsmodels.iolib import summary
 from statsmodels.iolib.table import SimpleTable
 
-TITLE, WIDTH = "Smooth Regression Results", 78
+TITLE, WIDTH, WIDEST = "Smooth Regression Results", 78, 100
 _LATEX = str.maketrans(
     {char: f"\\{char}" for char in "&%$#_{}"}
     | {"~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\\": r"\textbackslash{}"}
@@ -32,6 +34,23 @@ class Table:
     @property
     def widths(self) -> list[int]:
         return [max(map(len, column)) for column in zip(*self.lines, strict=True)]
+
+    @property
+    def width(self) -> int:
+        return sum(self.widths) + 2 * len(self.align) - 2
+
+    def within(self, most: int) -> Table:
+        """Wrap the cells of the widest column, so that the text has at most so many characters."""
+        if self.width <= most:
+            return self
+        k, rows = int(np.argmax(self.widths)), []
+        for row in self.rows:
+            first, *more = textwrap.wrap(row[k], max(self.widths[k] + most - self.width, 12)) or [
+                ""
+            ]
+            rows += [[*row[:k], first, *row[k + 1 :]]]
+            rows += [[line * (j == k) for j in range(len(row))] for line in more]
+        return replace(self, rows=rows)
 
     def as_text(self, width: int) -> str:
         gaps = np.diff(np.linspace(0, width - sum(self.widths), len(self.align)).round(), prepend=0)
@@ -79,10 +98,11 @@ class Summary(summary.Summary):
         return [*self.notes, *(self.extra_txt or "").splitlines()]
 
     def as_text(self) -> str:
-        width = max(WIDTH, *(sum(part.widths) + 2 * len(part.align) - 2 for part in self.parts))
+        parts = [part.within(WIDEST) for part in self.parts]
+        width = max(WIDTH, *(part.width for part in parts))
         formula = textwrap.fill(self.formula, width, subsequent_indent="    ")
         blocks = [TITLE.center(width).rstrip(), formula]
-        blocks += [part.as_text(width) for part in self.parts]
+        blocks += [part.as_text(width) for part in parts]
         notes = [textwrap.fill(note, width, break_on_hyphens=False) for note in self._notes]
         return f"\n{'=' * width}\n".join([*blocks, "\n".join(notes)]).rstrip()
 

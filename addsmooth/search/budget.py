@@ -39,6 +39,7 @@ class Budget:
         Tests use so many rows. The summary stops at the second number if that leaves no doubt.
     average_rows, share_rows : int
         Marginal effects average over so many rows, and shares of variance over the second number.
+        The remainder is tried on so many too.
     """
 
     first_rows: int = 2000

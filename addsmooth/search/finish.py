@@ -31,6 +31,7 @@ from addsmooth.terms.term import Term
 
 FINELY = 1e-8  # the tolerance of variance components without a smooth term, to match lme4's
 RHO_REACH = 0.3  # how far the last search for atanh(rho) looks
+ROWS_PER_LINE = 10  # with fewer, lines can separate the outcomes by chance
 CAPPINGS = 8  # one cap changes the others' df a little, and so do a family's new weights
 
 
@@ -57,6 +58,7 @@ def search(
     found, excess = clusters.released(tuned)
     plain = _plain(found, own)
     state = clusters.with_every_copy(_adjusted(plain.state if plain else found, settings))
+    state = replace(state, status="separated") if _lines_separate(state) else state
     errors, others = (found if plain else state).working, state.layout.of_others
     other_df = state.solution.shares[:-1][others].sum() + (errors.noise.edf if errors.noise else 0)
     excess = excess + plain.prior_excess if plain else excess
@@ -94,6 +96,22 @@ def _adjusted(state: State, settings: Settings) -> State:
         if columns := step(state):
             state = mode(state.holding(columns), CLOSELY)
     return state
+
+
+def _lines_separate(state: State) -> bool:
+    """Say whether a few penalised lines tell two outcomes apart without fail.
+
+    Their slopes are then finite only because of the penalty.
+    """
+    batch, layout = state.rows.local, state.layout
+    parts = [part for part in layout.parts.values() if part.role == "line"]
+    if not (state.working.likelihood.binary and any(part.prior.parameters for part in parts)):
+        return False
+    columns = np.r_[tuple(layout.spans[part.name] for part in parts)]
+    if len(columns) * ROWS_PER_LINE > batch.count or not np.isin(batch.y, (0, 1)).all():
+        return False
+    values = layout.blocks.only(columns).read(state.predictor.coefficients[:, None], batch.points)
+    return bool(values[batch.y == 0].max() < values[batch.y == 1].min())
 
 
 def _plain(state: State, own: Search) -> weighing.Plain | None:

@@ -14,7 +14,7 @@ from addsmooth.search.trials import Trials
 from addsmooth.search.working import Working
 from addsmooth.terms.parts import Proposal
 from addsmooth.terms.scans import Grid, sum_in_grids
-from addsmooth.terms.term import Progress, Term, Training
+from addsmooth.terms.term import Term, Training
 
 TRIED_COLUMNS, TRIED_WINDOWS = 360, 32  # in one round
 PROMISING = 0.8  # under strict screening, a rough look must find this share of a part's price,
@@ -28,6 +28,16 @@ def grow(
 ) -> State | None:
     """Make one round, screened with this `strictness`. Return None if it changes nothing."""
     proposals = _proposals(state, terms, training, turn, strictness)
+    parts = state.layout.parts
+    known = {own.part.name: own.part for own in proposals if own.part.name in parts}
+    if anew := {k: part for k, part in known.items() if part.basis is parts[k].basis}:
+        state = state.with_layout(state.layout.with_parts(anew), state.system.moments)
+        proposals = [own for own in proposals if own.part.name not in anew]
+    return _with_columns(state, proposals, strictness) or (state if anew else None)
+
+
+def _with_columns(state: State, proposals: Sequence[Proposal], strictness: float) -> State | None:
+    """Take in the proposed columns that pay, and those that the present parts now want."""
     if replacements := [proposal for proposal in proposals if not proposal.trial]:
         priors = [own.part.prior for own in replacements if own.restart]
         restarted = {parameter.name for prior in priors for parameter in prior.parameters}
@@ -77,14 +87,8 @@ def _proposals(
     state: State, terms: Sequence[Term], training: Training, turn: int, strictness: float
 ) -> list[Proposal]:
     """Gather the most promising proposals, as many as one round can try."""
-    layout, moments, edf = state.layout, state.system.moments, state.edf
-
-    def progress_of(term: Term) -> Progress:
-        parts = [part for part in layout.parts.values() if part.basis.term == term.label]
-        weight = moments.weight[layout.predictor_of(term.label)]
-        return Progress(parts, edf, moments.rows, weight, state.noise, training, turn)
-
-    progress = {term: progress_of(term) for term in terms}
+    layout = state.layout
+    progress = {term: state.progress(term, training, turn) for term in terms}
     grids = {term: term.grids(progress[term]) for term in terms}
     by_predictor: dict[int, list[Grid]] = {}
     for term in (term for term in terms if grids[term]):
@@ -101,7 +105,8 @@ def _proposals(
         if not (proposal.trial and proposal.part.name in layout.parts)
         and proposal.promise >= strictness * (PROMISING * proposal.price + MATTERS * df)
     ]
-    found.sort(key=lambda proposal: proposal.price - proposal.promise)
+    found = list({own.part.name: own for own in found[::-1]}.values())[::-1]  # each part once
+    found.sort(key=lambda own: (len(own.part.covariates) > 1, own.price - own.promise))
     whole = [proposal for proposal in found if not proposal.local]
     affordable = np.searchsorted(np.cumsum([own.trial for own in whole]), TRIED_COLUMNS, "right")
     return whole[:affordable] + [proposal for proposal in found if proposal.local][:TRIED_WINDOWS]

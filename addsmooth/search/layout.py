@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -52,8 +53,8 @@ class Layout:
         The largest grouped block is eliminated, or one whose groups overlap and so cannot be dense.
         """
 
-        def can_be_eliminated(basis: Basis) -> bool:
-            codes = batch.points.terms[basis.term][:, 0]
+        def can_be_eliminated(basis: Any) -> bool:
+            codes = basis.members(batch.points).groups if batch.series else np.zeros(0)
             within = not batch.series or np.array_equal(codes, codes[batch.series.previous])
             return within and (not labels or basis.term in labels[0])
 

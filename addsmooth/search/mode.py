@@ -18,6 +18,7 @@ from addsmooth.search.tune import ROUGHLY, tune
 from addsmooth.search.working import Working
 
 LOOSELY, CLOSELY, EXACTLY = 2.0, 1e-4, 1e-10  # what a further step may still promise, in deviance
+PER_DF = 0.1  # or loosely, this for each df of the smooth parts
 ITERATIONS = 100
 TUNED_ITERATIONS = 40  # after so many the parameters stay as they are, so that the loop must settle
 SEPARATED = 3  # so many steps towards the edge of the range show an infinite effect,
@@ -70,6 +71,7 @@ def mode(state: State, tolerance: float = LOOSELY, tuning: float = ROUGHLY) -> S
         # The groups' variances creep, and would stall where REML stopped short of its optimum.
         fine = min(tuning, tolerance) if before.groups and tuning < np.inf else tuning
         state = tune(state, np.inf if frozen else fine)
+        tolerance = tolerance if closely else max(tolerance, PER_DF * state.smooth_df)
         step = take_step(state)
         if (remote := (remote + 1) * (step.remote and step.promise < ROUGHLY)) == SEPARATED:
             return replace(state, status="separated")  # further on, rounding would take over

@@ -35,6 +35,7 @@ class Reml:
     left_out: Array
     scale: float | None = None
     floor: float = 0.0
+    settled: Array | bool = False  # the parameters that stay as they are
     product_price: float = 0.0  # the price of a unit of the products' prior variance
 
     def at(self, theta: Array) -> Trial:
@@ -48,7 +49,8 @@ class Reml:
             gradient, information = best.derivatives
             # The added diagonal keeps a parameter that runs to a bound from stalling the others.
             damping = np.diag(np.abs(gradient) / (SHORTER * LONGEST_STEP) + 1e-10)
-            step = -np.linalg.solve(information + damping, gradient)
+            free, step = ~np.broadcast_to(self.settled, len(theta)), np.zeros(len(theta))
+            step[free] = -np.linalg.solve((information + damping)[free][:, free], gradient[free])
             step /= max(1, np.abs(step).max() / LONGEST_STEP)
             while -gradient @ step > tolerance:
                 if (trial := self.at(best.theta + step)).deviance < best.deviance:

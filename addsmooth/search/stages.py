@@ -16,6 +16,7 @@ from addsmooth.search.layout import Layout
 from addsmooth.search.mode import mode
 from addsmooth.search.noise import fit_noise
 from addsmooth.search.ordering import evenly
+from addsmooth.search.remainder import with_remainder
 from addsmooth.search.rows import Batch, Labels, Rows
 from addsmooth.search.state import State
 from addsmooth.terms.curves import curves_of
@@ -96,6 +97,15 @@ class Search:
             state = state.refitted(state.layout, own)
             cheaper = own.cheaper(size, self._all_terms, state.working)
             state = self._grown(replace(state, system=replace(state.system, rows=cheaper)))
+        return self._with_remainders(state)
+
+    def _with_remainders(self, state: State) -> State:
+        """Try each term's remainder, once its other parts have grown on all the rows."""
+        local = state.rows.local
+        for term in (term for term in self._all_terms if term.has_remainder):
+            sample = evenly(local.order(self._all_terms), self.settings.budget.share_rows)
+            if grown := with_remainder(state, term, self.training, sample):
+                state = mode(grown)
         return state
 
     def _grown(self, state: State) -> State:
@@ -109,6 +119,8 @@ class Search:
                 state, noisy = weighed or state, weighed is not None
             if grown := grow(state, self._all_terms, self.training, turn, strictness):
                 state = mode(grown)
+            elif turn == 0 and any(term.starts_additive for term in self._all_terms):
+                continue
             elif noisy and turn < NOISE_ROUNDS.start and (weighed := self._weighed(state)):
                 state = weighed
             else:

@@ -23,6 +23,7 @@ from addsmooth.search.rows import Predictor, Rows
 from addsmooth.search.working import Working
 from addsmooth.terms.parts import Proposal
 from addsmooth.terms.priors.prior import Values
+from addsmooth.terms.term import Progress, Term, Training
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,7 @@ class State:
     """A system, the present fit in its columns, and the `values` of the priors' parameters.
 
     `tuned` is where REML last ended, and `added` holds the proposals that growth has accepted.
+    REML no longer moves the parameters that are `settled`.
     Once a solution is `held`, its penalties stay as they are. `status` says how the last search
     for the mode ended: "converged", "separated" or "unconverged".
     """
@@ -61,6 +63,7 @@ class State:
     added: Mapping[Hashable, Proposal] = field(default_factory=dict)
     held: Solution | None = None
     status: str = "converged"
+    settled: frozenset[Hashable] = frozenset()
 
     @classmethod
     def start(
@@ -125,11 +128,39 @@ class State:
         moments = self.tuned.reml.moments
         return min(self.tuned.noise / max(moments.gram[-1, -1] / moments.rows, 1e-300), 1.0)
 
-    @property
+    @cached_property
     def edf(self) -> dict[Hashable, float]:
         """The effective df of each part."""
         shares = self.solution.shares  # the eliminated block's one share follows the dense ones
         return {name: float(shares[span].sum()) for name, span in self.layout.spans.items()}
+
+    @property
+    def smooth_df(self) -> float:
+        """The effective df of the smooth parts when they were last tuned, or 0."""
+        trial = self.tuned
+        return float(trial.solution.shares[:-1][trial.reml.layout.smooth].sum()) if trial else 0.0
+
+    def progress(self, term: Term, training: Training, turn: int = 0) -> Progress:
+        """Tell a term where its parts stand."""
+        layout, moments = self.layout, self.system.moments
+        parts = [part for part in layout.parts.values() if part.basis.term == term.label]
+        weight, sizes = moments.weight[layout.predictor_of(term.label)], {}
+        solution, scores = self.solution, {}
+        shares, dense = solution.shares[:-1], solution.coefficients[: layout.blocks.dense_size]
+        tested = (shares > 1e-12) & (shares < 1 - 1e-12)
+        with np.errstate(all="ignore"):
+            squares = solution.columns.penalty * dense**2 / (shares * (1 - shares) * self.noise)
+        for part in parts:
+            span = layout.spans[part.name]
+            scores[part.name] = squares[span][tested[span]]
+            beta = self.predictor.coefficients[span]
+            if span.start < layout.blocks.dense_size:
+                sizes[part.name] = beta @ moments.gram[span, span] @ beta / weight
+            else:
+                sizes[part.name] = beta**2 @ np.einsum("gaa->ga", moments.own).ravel() / weight
+        return Progress(
+            parts, self.edf, moments.rows, weight, self.noise, training, sizes, scores, turn
+        )
 
     @property
     def group_variances(self) -> tuple[GroupVariances, ...]:

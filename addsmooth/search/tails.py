@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from addsmooth.projection.bases.basis import Linear
 from addsmooth.projection.bases.extension import Extension
+from addsmooth.projection.blocks import Blocks
 from addsmooth.projection.columns import Columns
 from addsmooth.projection.points import Array, Points, Sample
 
@@ -29,7 +31,7 @@ def extended(
     lines: dict[int, Any] = {
         span.start: basis
         for basis, span in blocks.placed
-        if basis.along in fences and basis.size and penalty[span.start] == 0
+        if isinstance(basis, Linear) and basis.along in fences and penalty[span.start] < np.inf
     }
     blocks = replace(blocks, bases=bases)
     if lines:
@@ -37,10 +39,15 @@ def extended(
         ends = np.array([fences[line.along] for line in lines.values()])
         ends[:, 0] = np.minimum(ends[:, 0], [x.min() for x in fitted])
         ends[:, 1] = np.maximum(ends[:, 1], [x.max() for x in fitted])
-        free, matrix = np.flatnonzero(penalty == 0), blocks.matrix(sample.points)
-        weighted = sample.weigh(matrix[:, free]).T
-        slopes = np.linalg.lstsq(weighted @ matrix[:, free], weighted @ matrix, rcond=1e-13)[0]
+        straight = blocks.by_column([isinstance(basis, Linear) for basis in bases])
+        free = np.flatnonzero((penalty == 0) | (straight & (penalty < np.inf)))
+        own = Blocks(bases).read(np.eye(blocks.dense_size)[:, free], sample.points)
+        sums = Blocks(bases).cross(sample.weigh(own), sample.points).T
+        # The lines' penalties count only where the rows are too few to tell the lines apart.
+        normal = sums[:, free] + np.diag(penalty[free] * min(len(free) / len(sample), 1) ** 2)
+        slopes = np.linalg.lstsq(normal, sums, rcond=1e-13)[0]
+        slopes[:, free] = 0
         fixed = blocks.by_column([not basis.group_count for basis in bases])
-        slopes = slopes[np.searchsorted(free, list(lines))] * (penalty > 0) * fixed
+        slopes = slopes[np.searchsorted(free, list(lines))] * fixed
         blocks = replace(blocks, extension=Extension(tuple(lines.values()), ends, slopes))
     return replace(columns, blocks=blocks)

@@ -12,6 +12,7 @@ from addsmooth.search.reml import Reml
 from addsmooth.search.state import State, System
 
 ROUGHLY = 0.1  # a gain in -2 log-likelihood that is not worth a step of REML
+PER_DF = 0.03  # nor is this share of the smooth parts' df, which measure the fit's own error
 PRODUCT_PRICE = 12.0  # the price in deviance of products whose prior variance is the response's
 MARGIN = 10.0  # REML keeps columns that are so many times weaker than negligible, as they may grow
 RECALLS = 3  # it is run again, at most so often in all, where some that it left out have grown
@@ -23,6 +24,8 @@ def tune(state: State, tolerance: float = ROUGHLY) -> State:
         solved = state.held.moments is state.system.moments
         return state if solved else state.holding(state.held.columns)
     layout, moments, working = state.layout, state.system.moments, state.working
+    if tolerance >= ROUGHLY:
+        tolerance = max(tolerance, PER_DF * state.smooth_df)
     theta = np.array([parameter.among(state.values) for parameter in layout.parameters], float)
     if tolerance < np.inf:
         too_low = theta < [parameter.lowest for parameter in layout.parameters]
@@ -35,10 +38,13 @@ def tune(state: State, tolerance: float = ROUGHLY) -> State:
     of_shift = moments.weight[0] * (1e-15 * working.shifts[0]) ** 2
     squares = max(1e-12 * moments.gram[-1, -1], of_shift)
     floor, dependent = max(squares / moments.rows, 1e-250), _dependent(state.system)
+    settled = np.array([own.name in state.settled for own in layout.parameters], bool)
     for _ in range(RECALLS):
         weak = negligible(theta, NEGLIGIBLE / MARGIN)
         product_price = PRODUCT_PRICE * state.noise_share
-        reml = Reml(layout, moments, dependent | weak, working.known_scale, floor, product_price)
+        reml = Reml(
+            layout, moments, dependent | weak, working.known_scale, floor, settled, product_price
+        )
         trial = reml.minimise(theta, tolerance)
         theta = trial.theta
         if not (weak & ~negligible(theta, NEGLIGIBLE)).any():

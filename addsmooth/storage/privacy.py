@@ -8,10 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from addsmooth.projection.bases.directions import Dummies
+from addsmooth.projection.bases.products import Product
 from addsmooth.projection.covariance import Covariance
 from addsmooth.projection.moments import Moments
 from addsmooth.projection.points import Array, block_diagonal
 from addsmooth.projection.solution import Solution
+
+FEWEST_ROWS = 3  # the covariances of a rarer level inside lla() would tell of its rows
 
 
 def without_group_sums(
@@ -22,6 +26,11 @@ def without_group_sums(
     for basis, span in zip(blocks.bases, blocks.spans, strict=True):
         if basis.group_count:
             dense = _pooled_block(dense, np.r_[span], basis.group_count)
+        elif (
+            solution and isinstance(basis, Product) and isinstance(own := basis.factors[0], Dummies)
+        ):
+            rare = own.shares[basis.index[:, 0]] * solution.moments.rows < FEWEST_ROWS - 0.5
+            dense = _unlinked(dense, np.r_[span][rare])
     covariance = replace(covariance, dense=dense)
     if not (blocks.grouped and blocks.disjoint):
         return covariance
@@ -52,6 +61,14 @@ def _pooled_block(dense: Array, own: Array, count: int) -> Array:
     pooled = through @ others @ through.T
     pooled[own, own] += variances
     return np.asarray(pooled)
+
+
+def _unlinked(dense: Array, own: Array) -> Array:
+    """Keep only the variances of some coefficients."""
+    unlinked = dense.copy()
+    unlinked[own], unlinked[:, own] = 0, 0
+    unlinked[own, own] = dense[own, own]
+    return unlinked
 
 
 def _alike(values: Array, count: int) -> Array:

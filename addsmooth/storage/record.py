@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from addsmooth.data.cleaning import Cleaning
 from addsmooth.data.observations import Observations, Request
 from addsmooth.data.parse import parse
 from addsmooth.data.safety import NUMPY, check_safe
@@ -155,6 +156,7 @@ def _request_record(request: Request, functions: dict[str, Any]) -> Record:
     return {
         "formula": request.formula,
         "dot": [name for name in request.used if name in request.parsed.dot],
+        "cleaning": request.cleaning,
         "as_in_r": request.parsed.as_in_r,
         "by_dtype": request.parsed.by_dtype,
         "own_functions": [name for name in ("factor", "offset") if name in functions],
@@ -172,7 +174,8 @@ def _request_of(
     record: Record, columns: list[str], family: Likelihood, functions: Functions, trusted: bool
 ) -> Request:
     dialect = record["dot"], record["own_functions"], record["as_in_r"]
-    parsed = parse(record["formula"], columns, *dialect)
+    cleaning = record.get("cleaning", Cleaning())
+    parsed = parse(record["formula"], columns, *dialect, cleaning.marked)
     parsed = replace(parsed, by_dtype=record.get("by_dtype", False))
     context = {k: value for k, value in record["constants"].items() if k in parsed.outside_names}
     for name, attribute in record["numpy"].items():
@@ -185,7 +188,7 @@ def _request_of(
     sides = {name: side_of(side, trusted=trusted) for name, side in record["sides"].items()}
     arguments = {"weights": 1.0 if record["weighted"] else None} | record["arguments"]
     own = parsed, context, record["term_options"], family
-    return Request(record["formula"], *own, sides=sides, **arguments)
+    return Request(record["formula"], *own, sides=sides, cleaning=cleaning, **arguments)
 
 
 def _known(analysis: Analysis) -> Record:

@@ -4,6 +4,7 @@ These names are the format, whatever the classes are called. A change needs a ne
 upgrade from this one.
 """
 
+from addsmooth.data.cleaning import Cleaning
 from addsmooth.fitting.dispatch import Options
 from addsmooth.inference.robust import CovarianceChoice
 from addsmooth.likelihoods.choice import FAMILIES
@@ -11,11 +12,12 @@ from addsmooth.likelihoods.quantile import Quantile
 from addsmooth.projection import Blocks, Columns, Component, Groups, Moments, Tiled
 from addsmooth.projection.bases.axis import Axis
 from addsmooth.projection.bases.basis import By, Constant, Linear, Whitened
-from addsmooth.projection.bases.directions import Bends, Contrasts, Waves
+from addsmooth.projection.bases.directions import Bends, Contrasts, Dummies, Waves
 from addsmooth.projection.bases.extension import Extension
 from addsmooth.projection.bases.lattice import Lattice
 from addsmooth.projection.bases.lines import BlendedLines, GridLines
 from addsmooth.projection.bases.products import Product, Window
+from addsmooth.projection.bases.remainder import Coordinates, Remainder
 from addsmooth.projection.covariance import Covariance
 from addsmooth.projection.kernels import Kernel
 from addsmooth.projection.series import Series
@@ -40,12 +42,13 @@ KINDS: dict[str, tuple[type, str]] = {
     "random term": (RandomTerm, f"{_TERM} curved"),
     "smooth term": (
         SmoothTerm,
-        f"{_TERM} h window local_h penalty kernel degree bounds period max_df",
+        f"{_TERM} h window local_h penalty kernel degree bounds period max_df additive",
     ),
     **{
         name: (kind, _FAMILY + " unit" * hasattr(kind, "unit"))
         for name, (kind, _) in FAMILIES.items()
     },
+    "cleaning": (Cleaning, "left_out typical gaps read"),
     "quantile": (Quantile, f"{_FAMILY} tau"),
     "options": (Options, "method classic oracle_step criterion method_kwds budget"),
     "budget": (
@@ -64,13 +67,16 @@ KINDS: dict[str, tuple[type, str]] = {
     "bends": (Bends, "term covariate lines directions"),
     "waves": (Waves, "term covariate period harmonics"),
     "contrasts": (Contrasts, "term covariate ranks"),
+    "dummies": (Dummies, "term covariate ranks shares"),
+    "coordinates": (Coordinates, "factors tables total"),
+    "remainder": (Remainder, "term coordinates landmarks smooth"),
     "constant": (Constant, "term by"),
     "linear": (Linear, "term centre scale first by"),
     "whitened": (Whitened, "term centre rotation"),
     "curve": (Component, "term covariate lines by directions fences trust"),
     "product": (Product, "term factors index by"),
     "window": (Window, "term factors centre width used by"),
-    "groups": (Groups, "term levels local lowest"),
+    "groups": (Groups, "term levels local lowest covariate"),
     "lattice": (Lattice, "axes"),
     "tiled": (Tiled, "term lattice straight curved"),
     "extension": (Extension, "lines fences slopes"),

@@ -117,13 +117,16 @@ class Curve:
         x, label = self.x(progress.training.typical), self.term.label
         if not isinstance(directions, Bends) or np.ptp(x) == 0:
             return []
-        ordered = np.unique(x)
+        values, counts = np.unique(x, return_counts=True)
+        ordered = np.repeat(
+            values, np.ceil(np.sqrt(counts)).astype(int)
+        )  # ties count by their root
         crowded = np.diff(directions.position(np.quantile(ordered, np.linspace(0, 1, 9))))
-        if len(ordered) < 5 or crowded[crowded > 0].min(initial=1) > CROWDED / 8:
+        if len(values) < 5 or crowded[crowded > 0].min(initial=1) > CROWDED / 8:
             return []
         bends = Bends.on(label, self.covariate, Axis.ranked(ordered, RANKED_SHARE), RANKED_CELLS)
         name, by = (*self.key, "ranked"), self.by(progress.training.sample)
-        basis = Product(label, (bends,), np.arange(1, bends.size)[:, None], by)
+        basis = Product(label, (bends,), np.arange(bends.size)[:, None], by)
         prior = smooth_prior(name, [(label, self.covariate)], basis.frequencies, 0.0, RANKED_REACH)
         part = Part(name, basis, "ranked", (self.covariate,), self.level, prior, FIRST_COLUMNS)
         return [Proposal(part, FIRST_COLUMNS, RANKED_PRICE, 2 * RANKED_PRICE)]
@@ -169,6 +172,8 @@ def directions_of(term: Smooth, covariate: int, training: Training) -> Direction
     curve = Curve(term, covariate)
     ample = CELLS * training.rows ** (1 / 8) * FEW_CURVES.get(training.curves, 1)
     cells = max(min(round(ample), training.rows // 3, max(ALL_CELLS // training.curves, 10)), 4)
+    if term.shrunk:  # more cells than values would tell no more
+        cells = min(cells, max(2 * len(np.unique(curve.x(training.typical))), 4))
     axis = default_axis(curve.x(training.sample), curve.x(training.typical))
     return Bends.on(term.label, covariate, axis, cells)
 

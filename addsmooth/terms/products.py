@@ -1,5 +1,6 @@
 """Products: the sets of covariates that interact throughout, found from the residuals' sums."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 
@@ -11,7 +12,7 @@ from addsmooth.projection.bases.products import Product
 from addsmooth.projection.points import Array
 from addsmooth.terms.parts import Part, Proposal
 from addsmooth.terms.priors.spectrum import DECAY, smooth_prior
-from addsmooth.terms.scans import Grid
+from addsmooth.terms.scans import AllPairs, Grid
 from addsmooth.terms.term import Progress
 
 # By the number of covariates in a set: how many directions of each it may use, and how many of
@@ -20,9 +21,11 @@ DIRECTIONS = {2: 20, 3: 8, 4: 4}
 LOOKED_AT = {2: 12, 3: 4, 4: 2}
 REACHES = (-1.0, 0.3, 1.3)  # a rough look tries these: nearly a plane, gentle, and wavy
 SIZES = np.exp(np.arange(-1, 14.0))  # and these variances, in units of a coefficient's own noise
+
 PRICE = 2.0  # for each covariate of a set, on top of the log of the number of sets
 DOUBTFUL = 4  # so many sets of each order are tried even if the rough look falls short
 LEAST_FOUND = 0.05  # unless it finds less than this share of their price
+MOST_CONTRASTS = 100  # among a set's factors: they are all alike, so a product must take them all
 MOST_PROPOSED = 15  # sets of each order, in one round
 FIRST_COLUMNS, TRIAL_COLUMNS = 25, (16, 30)  # of a product: at its start; tried if gentle, if wavy
 
@@ -51,7 +54,8 @@ def rough_gains(grid: Grid, sums: Array, margins: Array, progress: Progress) -> 
     fine = (np.arange(shares.shape[1]) + 0.5) / shares.shape[1]
     member = (fine * grid.bins).astype(int) == np.arange(grid.bins)[:, None]
     tables = np.zeros((len(grid.factors), grid.bins, count))
-    for table, factor, own in zip(tables, grid.factors, shares, strict=True):
+    for j in np.unique(grid.sets):
+        table, factor, own = tables[j], grid.factors[j], shares[j]
         values = factor.at_middles(len(fine), max(LOOKED_AT.values()))[:, :count]
         mass = member @ own
         means = member @ (own[:, None] * values) / np.maximum(mass, 1e-300)[:, None]
@@ -77,11 +81,33 @@ def product_proposals(grid: Grid, gains: Array, progress: Progress) -> list[Prop
     proposals = []
     for rank, k in enumerate(absent[:MOST_PROPOSED]):
         gain, level, reach = gains[k]
-        if gain > price or (rank < DOUBTFUL and gain > LEAST_FOUND * price):
-            factors = [grid.factors[j] for j in grid.sets[k]]
+        factors = [grid.factors[j] for j in grid.sets[k]]
+        if gain > price * (LEAST_FOUND if rank < DOUBTFUL else 1) and _affordable(factors):
             part = product_part(factors, grid.level, grid.by, level, reach)
             proposals.append(Proposal(part, TRIAL_COLUMNS[int(reach == REACHES[-1])], price, gain))
     return proposals
+
+
+def lone_pairs(grid: AllPairs, sums: Array, progress: Progress) -> list[Proposal]:
+    """Propose the pairs whose plain product stands out among all, however slight their curves."""
+    scores, weights = sums
+    centring = np.column_stack([-weights[0, 1:] / weights[0, 0], np.eye(len(weights) - 1)])
+    variances = np.maximum(np.diag(centring @ weights @ centring.T) / weights[0, 0], 1e-12)
+    squares = np.square(centring @ scores @ centring.T) / np.outer(variances, variances)
+    squares = np.maximum(np.triu(squares, 1) / (progress.noise * weights[0, 0]), 1)
+    gains, price = squares - 1 - np.log(squares), 2 * np.log(squares.size / 2)
+    proposals = []
+    for k in np.argsort(-gains, axis=None)[:MOST_PROPOSED]:
+        factors = [grid.factors[j] for j in np.unravel_index(k, gains.shape)]
+        if gains.flat[k] > price and _affordable(factors):
+            level = np.log(squares.flat[k] / progress.rows)
+            part = product_part(factors, grid.level, grid.by, level, REACHES[0])
+            proposals.append(Proposal(part, TRIAL_COLUMNS[0], price, gains.flat[k]))
+    return proposals
+
+
+def _affordable(factors: Sequence[Directions]) -> bool:
+    return math.prod(own.size for own in factors if isinstance(own, Contrasts)) <= MOST_CONTRASTS
 
 
 @cache

@@ -13,6 +13,7 @@ from addsmooth.projection.bases.basis import Basis
 from addsmooth.projection.bases.components import Component
 from addsmooth.projection.bases.directions import Contrasts, Directions, Waves
 from addsmooth.projection.bases.products import Product, Window
+from addsmooth.projection.bases.remainder import Remainder
 from addsmooth.projection.blocks import Blocks
 from addsmooth.projection.points import Array, Points
 from addsmooth.terms.curves import Curve, curves_of
@@ -58,7 +59,7 @@ class Reading:
         chosen = {curve.key: _row(curve, parts) for curve in curves_of((term,))}
         own = [(b, span) for b, span in blocks.placed if b.term == term.label and term.multivariate]
         columns = np.array([k for _, span in own for k in range(span.start, span.stop)], int)
-        products = [f for f, _ in parts if f.role == "product"]
+        products = [f for f, _ in parts if f.role in ("product", "remainder")]
         in_products = np.isin(columns, [k for f in products for k in f.columns])
         reach = np.ones(len(term.covariates))
         reach[[j for f in products if f.edf > SAY for j in f.covariates]] = 0.5
@@ -100,7 +101,7 @@ def _row(curve: Curve, parts: list[tuple[Finding, Any]]) -> dict[str, float]:
     widths = [_half_width(basis, j, share) for basis, share in shares.items()]
     window = term.window[j] if term.window else min(widths, default=np.inf)
     row = {"window": window, "local_h": curve.given or min(h, window), "additive_h": h}
-    penalties = [1 / f.variances.max() for f, _ in joint if f.role == "product"]
+    penalties = [1 / f.variances.max() for f, _ in joint if f.role in ("product", "remainder")]
     mixed = {"h": term.h[j] if term.h else np.nan, **row, "penalty": min(penalties, default=np.inf)}
     return row if term.kind == "ladd" else mixed
 
@@ -110,7 +111,7 @@ def _half_width(basis: Basis, covariate: int, share: float) -> float:
     if isinstance(basis, Component):
         axis = basis.lines.axis  # type: ignore[attr-defined]
     else:
-        assert isinstance(basis, Product | Window)
+        assert isinstance(basis, Product | Window | Remainder)
         factor: Directions = next(f for f in basis.factors if f.covariate == covariate)
         if isinstance(factor, Contrasts | Waves):
             return getattr(factor, "period", np.nan) * share if share < 5 else np.inf

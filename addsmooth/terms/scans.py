@@ -37,6 +37,31 @@ class Grid:
     def middles(self) -> Array:
         return (np.arange(self.bins) + 0.5) / self.bins
 
+    def add(self, at: Points, values: Array, total: Array) -> None:
+        """Add some rows' three `values` to their cells."""
+        used, sets = np.unique(self.sets, return_inverse=True)
+        positions = np.array([self.factors[j].position_at(at) for j in used])
+        loops.add_to_bins(
+            positions, sets.reshape(self.sets.shape), self.bins, values[: self.depth], total
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class AllPairs(Grid):
+    """No cells, but Σ w·r·u·v and Σ w·u·v for all pairs of positions, and a constant before them.
+
+    That is cheap for hundreds of covariates, and shows the pairs that act only together.
+    """
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return 2, len(self.factors) + 1, len(self.factors) + 1
+
+    def add(self, at: Points, values: Array, total: Array) -> None:
+        positions = np.array([np.ones(len(at)), *(own.position_at(at) for own in self.factors)])
+        for own, weights in zip(total, values, strict=False):
+            own += (positions * weights) @ positions.T
+
 
 def sum_in_grids(
     grids: Sequence[Grid], points: Points, scores: Array, weights: Array
@@ -49,7 +74,6 @@ def sum_in_grids(
             values = plain
             if grid.by:
                 values = plain * grid.by(at.terms[grid.factors[0].term]) ** [[1], [2], [2]]
-            positions = np.array([factor.position_at(at) for factor in grid.factors])
-            loops.add_to_bins(positions, grid.sets, grid.bins, values[: total.shape[1]], total)
+            grid.add(at, values, total)
 
     return accumulated(add, [grid.shape for grid in grids], slices(len(scores)))

@@ -41,7 +41,27 @@ class Progress:
     weight: float  # of all the rows together
     noise: float  # the variance at weight 1
     training: Training
+    sizes: Mapping[Hashable, float]  # each part's mean square over the rows
+    scores: Mapping[Hashable, Array]  # each dense column's squared z, as if it were not penalised
     turn: int = 0  # of growth, on these rows
+
+    def evidence(self, part: Part) -> float:
+        """Return about what a part would gain in -2 log-likelihood with its best variance."""
+        if not len(scores := self.scores[part.name]):
+            return 0.0
+        excess = max(scores.mean(), 1)
+        return float(len(scores) * (excess - 1 - np.log(excess)))
+
+    def leading(self, covariates: int) -> Array:
+        """Return the term's covariates, those whose parts are largest first."""
+        return np.argsort(-self.by_covariate(covariates), kind="stable")
+
+    def by_covariate(self, covariates: int) -> Array:
+        """Add up the sizes of the parts that each covariate is in."""
+        totals = np.zeros(covariates)
+        for part in (part for part in self.parts if part.role != "remainder"):
+            totals[list(part.covariates)] += self.sizes[part.name]
+        return totals
 
 
 @dataclass(frozen=True)
@@ -78,6 +98,11 @@ class Term:
         inside = [j for j, levels in enumerate(self.factors) if levels]
         return inside + [len(self.covariates)] * bool(self.levels)
 
+    @property
+    def shrunk(self) -> bool:
+        """Whether all of it is penalised, lines and levels too, so that any column may enter."""
+        return False
+
     def holds_constant(self, x: Array) -> bool:
         """Say whether the term can fit a constant at these rows of its data."""
         return False
@@ -104,6 +129,20 @@ class Term:
         """Return the parts that the residuals' sums on those grids point to."""
         return []
 
+    def directions(self, training: Training) -> tuple[Directions, ...]:
+        """Return what each covariate offers to products, windows and the remainder."""
+        return ()
+
+    @property
+    def has_remainder(self) -> bool:
+        """Whether the search ends by trying a function of all its covariates at once."""
+        return False
+
+    @property
+    def starts_additive(self) -> bool:
+        """Whether it proposes no interaction in the first round, and so needs a second."""
+        return False
+
 
 @dataclass(frozen=True, eq=False)
 class Smooth(Term):
@@ -118,6 +157,12 @@ class Smooth(Term):
     bounds: tuple[float, float] | None = None
     period: tuple[float, ...] | None = None
     max_df: float | None = None
+    additive: bool = False  # whether it is s(.): an lla(.) without interactions
+
+    @property
+    def shrunk(self) -> bool:
+        given = self.h or self.window or self.local_h or self.penalty is not None
+        return self.kind == "lla" and not given
 
     @property
     def multivariate(self) -> bool:
@@ -130,7 +175,7 @@ class Smooth(Term):
     @property
     def beyond_the_papers(self) -> bool:
         """Whether it has an option or a covariate that only the default fit knows."""
-        surface_by = self.by and self.multivariate
+        surface_by = self.additive or (self.by and self.multivariate)
         return bool(self.period or self.max_df or any(self.factors) or surface_by)
 
     def is_cyclic(self, covariate: int) -> bool:
@@ -144,6 +189,7 @@ class Smooth(Term):
         own: Any = names, self.by, self.levels, factors
         line = self.h == (np.inf,) and self.degree and not self.multivariate
         kept: Any = {"period": period, "max_df": self.max_df, "h": self.h if line else None}
+        kept["additive"] = self.additive
         return type(self)(self.label, "lla" if self.multivariate else "s", *own, **kept)
 
 

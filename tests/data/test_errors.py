@@ -79,7 +79,7 @@ def test_bad_formulas(data, formula, message):
         ({"weights": np.ones(5)}, {}, "each of the 120 rows"),
         ({"weights": "ww"}, {}, "Did you mean 'w'"),
         ({"offset": np.full(120, np.inf)}, {}, "offset must be finite"),
-        ({"missing": "skip"}, {}, "Choose from: 'drop', 'raise'"),
+        ({"missing": "skip"}, {}, "Choose from: 'drop', 'keep', 'raise'"),
         ({}, {"method": "backfitting"}, "Did you mean 'backfit'"),
         ({}, {"criterion": "AIC"}, "Did you mean 'aic'"),
         ({}, {"cov_type": "hc1"}, "Did you mean 'HC1'"),
@@ -107,7 +107,7 @@ def test_bad_tables(data):
 @pytest.mark.parametrize(
     ("terms", "rows", "options", "limit"),
     [
-        (f"lla({', '.join(f'x{j}' for j in range(51))})", 100, {}, "covariates in one term"),
+        (f"lla({', '.join(f'x{j}' for j in range(501))})", 100, {}, "covariates in one term"),
         ("s(x1) + x2 * C(id // 3)", 9000, {}, "factor levels"),
         ("s(x1, by=C(id % 300))", 3000, {}, "smooth curves"),
         ("C(id % 100):C(id % 101)", 3000, {}, "linear columns"),
@@ -125,7 +125,9 @@ def test_bad_tables(data):
     ],
 )
 def test_work_beyond_a_limit_is_refused(terms, rows, options, limit):
-    table = pd.DataFrame(np.random.default_rng(0).uniform(size=(rows, 51))).add_prefix("x")
+    table = pd.DataFrame(
+        np.random.default_rng(0).uniform(size=(rows, 9 + terms.count(",")))
+    ).add_prefix("x")
     table = table.assign(y=surface(rows).y, id=range(rows))
     with pytest.raises(asm.LimitError, match=limit):
         asm.smooth(f"y ~ {terms}", table).fit(**options)

@@ -14,6 +14,7 @@ from addsmooth.inference.effects.functionals import Effects
 from addsmooth.projection.points import Array, Points, grouping
 from addsmooth.terms.term import Term
 
+COLUMNS = 5  # a row with twice so many counts as two
 SETTINGS = 10  # up to so many settings are each averaged over as many rows as the budget allows
 
 
@@ -56,7 +57,8 @@ class Averages:
         are those for the population of groups, and not for the groups at hand.
         """
         design, fit, count = self.design, self.effects.fit, len(next(iter(settings.values())))
-        affordable = SETTINGS * fit.problem.budget.average_rows // count
+        cost = count * max(len(design.predictors) // COLUMNS, 1)
+        affordable = SETTINGS * fit.problem.budget.average_rows // cost
         others, shares = self.effects.background(affordable)
         in_offset = bool(set(settings) & set(self.rows.offset_columns))
         alone = all(set(design.sources(term)) <= set(settings) for term in terms) and not in_offset

@@ -4,7 +4,9 @@ A functional is a row d of the smoother's read-out, or an average of such rows. 
 d · coefficients. `rows` holds one functional in each column, as `read_transposed` returns them.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate
 from operator import mul
 
@@ -13,7 +15,7 @@ import numpy as np
 from addsmooth.fitting.fit import Fit
 from addsmooth.projection import Points
 from addsmooth.projection.bases.lines import Interpolation
-from addsmooth.projection.points import Array, each_row, grouping
+from addsmooth.projection.points import Array, Matrix, each_row, grouping
 from addsmooth.published.problem import Problem
 from addsmooth.search.budget import Budget
 from addsmooth.search.ordering import canonical_order, evenly
@@ -48,11 +50,12 @@ class Effects:
         centre = 0 if term.random else self.estimate(self.mean_row(term))
         return self.fit.read(at.only(term.label)) - centre
 
-    def resolution(self, term: Term) -> int:
-        """How many points draw the term's most detailed curve."""
+    def resolution(self, term: Term, covariate: int | None = None) -> int:
+        """How many points draw one of a term's curves, or by default the most detailed."""
         if not self.fit.findings:
             return int(POINTS_PER_DF * self.fit.smoother.traces[term.label]) * (term.kind == "s")
         own = [f for f in self.fit.findings if f.term == term.label and len(f.covariates) == 1]
+        own = [f for f in own if covariate in (None, *f.covariates)]
         curves = max((f.edf for f in own if f.role != "window"), default=0)
         return min(int(POINTS_PER_DF * curves + 100 * sum(f.role == "window" for f in own)), 2000)
 
@@ -61,7 +64,9 @@ class Effects:
         data, axis = self.fit.problem.x(term), self.fit.problem.axis(term, covariate)
         x = data[:, covariate] if level is None else data[data[:, -1] == level, covariate]
         x = x if np.ptp(x) > 0 else data[:, covariate]
-        count = max(100 if self.cheap or not term.multivariate else 40, self.resolution(term))
+        count = max(
+            100 if self.cheap or not term.multivariate else 40, self.resolution(term, covariate)
+        )
         if term.period and np.ptp(x) > term.period[covariate]:  # one turn of a cycle shows all
             return x.min() + np.linspace(0, term.period[covariate], count)
         tails = [np.sort(x[beyond]) for beyond in (x < axis.low, x > axis.high) if beyond.any()]
@@ -81,7 +86,32 @@ class Effects:
         return self.fit.problem.memo[key][1]  # type: ignore[no-any-return]
 
     def _averaged(self, term: Smooth, j: int, at: Array, level: int | None, slope: bool) -> Array:
-        rows, shares = self.background() if term.multivariate else ([0], np.ones(1))
+        """Only the parts that join the covariate to others need every value at every row."""
+        fit, read = self.fit, partial(self._over, term, j, level, slope)
+        background = self.background() if term.multivariate else (np.zeros(1, int), np.ones(1))
+        if not (term.multivariate and fit.by_parts):
+            return read(fit.smoother.read_transposed, at, *background)
+        first = background[0][:1], np.ones(1)
+        others = [f for f in fit.findings if f.term == term.label and f.covariates != (j,)]
+        total = read(fit.smoother.read_transposed, at, *first)
+        for joint, values in ((True, at), (False, at[:1])):
+            if own := [f for f in others if (j in f.covariates) == joint]:
+                cross = fit.blocks_of(own).cross
+                total += read(cross, values, *background) - read(cross, values, *first)
+        return total
+
+    def _over(
+        self,
+        term: Smooth,
+        j: int,
+        level: int | None,
+        slope: bool,
+        cross: Callable[[Matrix, Points], Array],
+        at: Array,
+        rows: Array,
+        shares: Array,
+    ) -> Array:
+        """Average the columns that `cross` sums over some rows, at each value of a covariate."""
         x = np.tile(self.fit.problem.x(term)[rows], (len(at), 1))
         x[:, j] = np.repeat(at, len(rows))
         if term.by:
@@ -90,7 +120,7 @@ class Effects:
         smoother, points = self.fit.smoother, Points({term.label: x})
         stencil = smoother.stencil(points, term.label, j) if slope else [(np.ones(len(x)), points)]
         parts = [(grouping(group, factor * shares, len(at)), own) for factor, own in stencil]
-        return np.asarray(sum(smoother.read_transposed(*part) for part in parts))
+        return np.asarray(sum(cross(*part) for part in parts))
 
     def centre(self, term: Smooth, covariate: int, level: int | None = None) -> Array:
         """Return the mean of a partial effect over the data."""

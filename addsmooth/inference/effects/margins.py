@@ -155,7 +155,7 @@ class _Margins:
         return Estimates(np.array([self.shares @ (first * slope)]), gradient)
 
     def _predictor(self, points: Points, shift: Array | float = 0) -> Array:
-        values = self.analysis.predictor(replace(self.rows, points=points)) + shift
+        values = self.analysis.predictor(replace(self.rows, points=points, unknown=None)) + shift
         return np.full(len(values), self.shares @ values) if self.pooled else values
 
     def _gradient(self, factors: Array, points: Points) -> Array:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from addsmooth.data import table
 from addsmooth.data.design import Design
+from addsmooth.data.names import gap_of
 from addsmooth.errors import SmoothError, check_choice
 from addsmooth.inference.effects import slopes
 from addsmooth.inference.effects.averages import Averages, Estimates
@@ -90,6 +91,23 @@ class PartialEffects:
         x = self._where(effect, query.at, None, both)
         first, second = (self._at(effect, x, query.which, None, held) for held in both)
         return self._band(first - second, replace(query, which="linear"), {effect.name: x})
+
+    def of_gap(self, effect: Effect, query: Query) -> pd.DataFrame | None:
+        """Tabulate a missing value's effect on the scale of its curve, if the column has gaps."""
+        cleaning, name = self.averages.rows.request.cleaning, effect.name
+        if name not in cleaning.gaps or effect.term.by:
+            return None
+        mark, own = gap_of(cleaning.gaps[name]), whole_column(self.design, effect)
+        x = pd.Series([cleaning.filling(name)] * 2)
+        terms = [t for t in self.design.terms.fixed if {name, mark} & {*self.design.sources(t)}]
+        both = self.averages.at({name: x, mark: pd.Series([False, True])}, query.which, terms)
+        found = both[1:]
+        if query.which == "linear":
+            found = found - (
+                both[:1]
+                - self._estimates(own if effect.through else effect, x[:1], query, None, {})
+            )
+        return self._band(found, replace(query, simultaneous=False), {name: [np.nan]})
 
     def slices(self, by: str, values: Any, along: str) -> list[Held]:
         if by not in self.design.predictors:

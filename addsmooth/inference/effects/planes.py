@@ -73,7 +73,7 @@ class Plane:
         fit = analysis.fit
         predictor = fit.read(points) + fit.shift + rows.offset
         slopes = np.abs(fit.family.mean_slopes(predictor)[0])
-        se = slopes * np.sqrt(analysis.uncertainty.variances(points))
+        se = slopes * np.sqrt(analysis.variances(points))
         found = self.frame({"mean": fit.family.mean(predictor), "se": se})
         shown = {column for effect in self.effects for column in design.columns_of(effect.name)}
         used = [name for name in names if name in rows.columns or name not in design.predictors]

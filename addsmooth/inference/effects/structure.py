@@ -7,13 +7,16 @@ import pandas as pd
 
 from addsmooth.errors import SmoothError
 from addsmooth.inference.analysis import Analysis
+from addsmooth.inference.effects import importance
 from addsmooth.projection.points import Array, row_products
 from addsmooth.published.problem import Problem
 from addsmooth.terms.parts import Finding
 from addsmooth.terms.term import INTERCEPT, Smooth, Term
 
 EVIDENT = 3.0  # what a set's columns must gain in -2 log-likelihood to be listed
-DEGREE = 8  # of the polynomials that stand for a curve
+DEGREE, PAIR_DEGREE = 8, 5  # of the polynomials that stand for a curve, and for a pair's surface
+PAIRED = 8  # the remainder is split among the pairs of so many covariates,
+SLIGHT = 0.02  # as long as a pair holds this share of it
 
 
 def interactions(analysis: Analysis) -> pd.DataFrame:
@@ -33,24 +36,62 @@ def interacting_sets(analysis: Analysis) -> list[tuple[tuple[str, ...], str, flo
             "this one."
         )
     problem = fit.problem.unweighted.thinned(analysis.options.budget.share_rows)
-    whole = max(float(np.var(fit.read(problem.sample.points))), 1e-300)
+    points = problem.sample.points
+    whole = max(float(np.var(fit.read(points))), 1e-300)
     for term in joint:
         own = [f for f in fit.findings if f.term == term.label]
         own = [f for f in own if f.covariates[1:] or f.role == "lattice"]
-        for covariates in dict.fromkeys(f.covariates for f in own):
-            parts = [f for f in own if f.covariates == covariates]
-            if parts[0].role == "lattice":
-                covariates = tuple(range(len(term.covariates)))
-            elif _gain(analysis, parts) < EVIDENT:
+        sets = dict[tuple[int, ...], tuple[Array, float]]()
+        for key in dict.fromkeys((f.covariates, f.role == "remainder") for f in own):
+            parts = [f for f in own if (f.covariates, f.role == "remainder") == key]
+            lattice, edf = parts[0].role == "lattice", sum(f.edf for f in parts)
+            if not (lattice or key[1]) and _gain(analysis, parts) < EVIDENT:
                 continue
-            coefficients = np.zeros_like(fit.coefficients)
-            columns = np.concatenate([f.columns for f in parts])
-            coefficients[columns] = fit.coefficients[columns]
-            values = fit.smoother.read(coefficients, problem.sample.points.only(term.label))
+            covariates = tuple(range(len(term.covariates))) if lattice else key[0]
+            values = fit.blocks_of(parts).read(fit.coefficients, points.only(term.label))[:, 0]
             rest = _residuals(_with_constant(_curves(problem, term, covariates)), values)
-            names, edf = tuple(term.covariates[j] for j in covariates), sum(f.edf for f in parts)
-            found.append((names, term.label, edf, min(float(np.var(rest)) / whole, 1.0)))
+            each = (
+                _by_pairs(analysis, problem, term, covariates, rest)
+                if key[1]
+                else {covariates: rest}
+            )
+            for some, piece in each.items():
+                before, spent = sets.get(some, (0 * piece, 0.0))
+                sets[some] = before + piece, spent + edf * piece.var() / (rest.var() + 1e-300)
+        for some, (piece, spent) in sets.items():
+            names = tuple(term.covariates[j] for j in some)
+            found.append((names, term.label, spent, min(float(piece.var()) / whole, 1.0)))
     return sorted(found, key=lambda row: -row[-1])
+
+
+def _by_pairs(
+    analysis: Analysis, problem: Problem, term: Smooth, covariates: tuple[int, ...], rest: Array
+) -> dict[tuple[int, ...], Array]:
+    """Split the remainder's interactions by their functional ANOVA, as far as pairs hold them.
+
+    The pair that explains most goes first, so that correlated ones do not both claim it.
+    """
+    if len(covariates) == 2:
+        return {covariates: rest}
+    frame, design = importance.shares(analysis), analysis.design
+    joint, sources = frame.total - frame.main, analysis.observations.request.sources
+    sizes = {j: joint[sources(design.columns_of(term.covariates[j]))].sum() for j in covariates}
+    leading = sorted(sorted(covariates, key=lambda j: -sizes[j])[:PAIRED])
+    curves = _orthonormal(_with_constant(_curves(problem, term, tuple(leading))))
+    degree, spaces = int(np.clip(np.sqrt(len(problem) / 30), 1, PAIR_DEGREE)), {}
+    for pair in combinations(leading, 2):
+        products = row_products([problem.shapes(term, j, degree) for j in pair])
+        spaces[pair] = _orthonormal(products - curves @ (curves.T @ products))
+    found, least = dict[tuple[int, ...], Array](), SLIGHT * (rest @ rest)
+    while spaces:
+        chance = 2 * np.mean(rest**2)
+        gains = {k: np.sum((rest @ own) ** 2) - chance * own.shape[1] for k, own in spaces.items()}
+        if gains[best := max(gains, key=gains.__getitem__)] < least:
+            break
+        space = spaces.pop(best)
+        found[best] = space @ (rest @ space)
+        rest = rest - found[best]
+    return found
 
 
 def concurvity(analysis: Analysis) -> pd.DataFrame:

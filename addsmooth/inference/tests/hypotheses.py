@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations, groupby
@@ -20,6 +21,7 @@ from addsmooth.inference.tests.probes import (
     TRIPLE_DEGREES,
     curve_probes,
     product_probes,
+    separate_probes,
 )
 from addsmooth.projection.points import Array, Points
 from addsmooth.published.problem import Problem
@@ -31,6 +33,10 @@ from addsmooth.terms.term import INTERCEPT, Smooth, Term
 
 Pair = tuple[str, str]
 BEYOND_DOUBT = 1e-4  # the summary does not test again on more rows below this p-value
+MOST_PAIRED = 15  # covariates, whose pairs the tests probe
+# Covariates with fewer df than the first number leave the fit together, the second number of df at
+# a time. Each counts for a little more, so that a batch is never too large.
+SLIGHT, SHARED_DF, SHARING = 0.5, 3.0, 50
 MOST_STRONG, STRONG = 12, 0.02  # pairs that interact beyond doubt: their number, and the level
 
 
@@ -41,6 +47,7 @@ class Hypotheses:
     nulls: NullModels
     units: Array | None
     seed: int | None = 0
+    also: tuple[str, ...] = ()  # covariates that are to be paired, however slight their curves
 
     @property
     def base(self) -> Problem:
@@ -60,6 +67,23 @@ class Hypotheses:
         shared = {(c.term.label, (c.covariate,)) for c in curves if _kind(c) in others}
         test = self._test(self.nulls.without(partial(_involves, curves, shared)))
         return self._probed(test, curves, null)
+
+    def each(self, sets: Mapping[str, list[Curve]]) -> dict[str, float]:
+        """Return the p-value of each set of curves. Those that are shrunk hard share nulls."""
+        findings, found = self.nulls.whole.findings, dict[str, float]()
+        edf = Counter[Hashable]()
+        for part in findings:
+            edf.update({(part.term, j, part.level): part.edf for j in part.covariates})
+        spent = {k: sum(edf[c.term.label, c.covariate, c.level] for c in sets[k]) for k in sets}
+        slight = sorted((name for name in sets if spent[name] < SLIGHT), key=spent.__getitem__)
+        shares = np.cumsum([spent[name] + 1 / SHARING for name in slight]) // SHARED_DF
+        for share in np.unique(shares):
+            own = [sets[name] for name, k in zip(slight, shares, strict=True) if k == share]
+            test = self._test(self.nulls.without(partial(_involves, sum(own, []), ())))
+            ladders = separate_probes(test, self.base, own)
+            for name, probes in zip(np.array(slight)[shares == share], ladders, strict=True):
+                found[name] = self._probed(test, sets[name], "", [probes]).pvalue
+        return found | {k: self.significance(sets[k], "").pvalue for k in sets if k not in found}
 
     def linearity(self, names: Sequence[str]) -> TestResult:
         """Test that each named covariate enters as a straight line, and additively."""
@@ -93,7 +117,8 @@ class Hypotheses:
 
     def additivity(self, names: Sequence[str] = ()) -> TestResult:
         """Test that the named covariates, or by default all smooth ones, act additively."""
-        test, names = self._additive, names or list(self._covariates)
+        test, every = self._additive, names or list(self._covariates)
+        names = [name for name in every if name in self.paired]
         pairs = test.run([probes for key, probes in self._pairs.items() if set(key) <= set(names)])
         sets = list(combinations(map(self._covariates.__getitem__, names), 3)) * (len(names) <= 10)
         triples = test.run(product_probes(test, self.base, sets, TRIPLE_DEGREES))
@@ -110,13 +135,14 @@ class Hypotheses:
             check_choice("smooth covariate", name, self._covariates)
         if x == y:
             raise SmoothError(f"test_additivity needs two different covariates, not {x!r} twice.")
-        return self._pair_tests([(x, y)])[x, y]
+        own = self if {x, y} <= {*self.paired} else replace(self, also=(x, y))
+        return own._pair_tests([(x, y)])[x, y]
 
     def interacting(self, names: Sequence[str]) -> dict[Pair, float]:
         """Return each pair of these covariates, the clearest first, with Holm's p-value."""
         from statsmodels.stats.multitest import multipletests
 
-        tests = self._pair_tests(list(combinations(names, 2)))
+        tests = self._pair_tests(list(combinations([k for k in names if k in self.paired], 2)))
         pairs = sorted(tests, key=lambda pair: (tests[pair].pvalue, -tests[pair].statistic))
         adjusted = multipletests([tests[p].pvalue for p in pairs], method="holm", is_sorted=True)
         return dict(zip(pairs, adjusted[1].tolist(), strict=True))
@@ -147,7 +173,7 @@ class Hypotheses:
         smaller = curves_of(terms)
         curved, joint = {_kind(c) for c in smaller}, set(map(_names, _pairs_of(smaller)))
         curves = [curve for curve in self._curves if _kind(curve) not in curved]
-        pairs = [pair for pair in _pairs_of(self._curves) if _names(pair) not in joint]
+        pairs = [pair for pair in self._curve_pairs if _names(pair) not in joint]
         linear = [term for term in self.base.terms.linear if term.label not in labels]
         if not (curves or pairs or linear):
             raise SmoothError("The larger model has no term or interaction that the smaller lacks.")
@@ -156,10 +182,14 @@ class Hypotheses:
         sets += product_probes(test, self.base, pairs, PAIR_DEGREES)
         return test.result(null, test.run(sets))
 
-    def _probed(self, test: ScoreTest, curves: Sequence[Curve], null: str) -> TestResult:
-        pairs = [pair for pair in _pairs_of(self._curves) if set(pair) & set(curves)]
+    def _probed(
+        self, test: ScoreTest, curves: Sequence[Curve], null: str, own: Sequence[Probes] = ()
+    ) -> TestResult:
+        """Probe some curves, whose `own` probes may be known, and their products with others."""
+        tested = set(curves)
+        pairs = [pair for pair in self._curve_pairs if tested & set(pair)]
         sets = product_probes(test, self.base, pairs, PAIR_DEGREES[:3])
-        return test.result(null, test.run(curve_probes(test, self.base, curves) + sets))
+        return test.result(null, test.run([*(own or curve_probes(test, self.base, curves)), *sets]))
 
     def _test(self, null: Fit) -> ScoreTest:
         return ScoreTest(null, self.units, self.seed)
@@ -175,6 +205,29 @@ class Hypotheses:
         return {curve.key[1]: curve for curve in plain}
 
     @cached_property
+    def paired(self) -> list[str]:
+        """The covariates whose products are probed: of many, the largest and those in products."""
+        if len(names := list(self._covariates)) <= MOST_PAIRED:
+            return names
+        fit, points, sizes = self.nulls.whole, self.base.thinned(2000).sample.points, Counter[str]()
+        terms = {term.label: term for term in self.base.terms.smooth}
+        for part in (f for f in fit.findings if f.term in terms and len(f.covariates) == 1):
+            values = fit.blocks_of([part]).read(fit.coefficients, points)
+            sizes[terms[part.term].covariates[part.covariates[0]]] += values.var()
+        products = [f for f in fit.findings if f.role == "product" and f.edf > 1]
+        joined = [
+            terms[f.term].covariates[j] for f in products for j in f.covariates if f.term in terms
+        ]
+        sizes.update(dict.fromkeys(joined, max(sizes.values(), default=1)))
+        chosen = {*self.also, *dict(sizes.most_common(MOST_PAIRED))}
+        return [name for name in names if name in chosen]
+
+    @cached_property
+    def _curve_pairs(self) -> list[tuple[Curve, Curve]]:
+        paired = self.curves_in(self.paired)
+        return _pairs_of([curve for curve in paired if not curve.term.additive])
+
+    @cached_property
     def _additive(self) -> ScoreTest:
         if len(self._covariates) < 2:
             raise SmoothError("test_additivity needs a model with at least two smooth covariates.")
@@ -182,9 +235,9 @@ class Hypotheses:
 
     @cached_property
     def _pairs(self) -> dict[Pair, Probes]:
-        sets = list(combinations(self._covariates.values(), 2))
+        sets = list(combinations(map(self._covariates.__getitem__, self.paired), 2))
         probes = product_probes(self._additive, self.base, sets, PAIR_DEGREES)
-        return dict(zip(combinations(self._covariates, 2), probes, strict=True))
+        return dict(zip(combinations(self.paired, 2), probes, strict=True))
 
     @cached_property
     def _strong(self) -> list[Pair]:

@@ -39,16 +39,22 @@ class NullModels:
         return NullModels(*own, self.fit, rows)
 
     def without(self, dropped: Callable[[Finding], bool], lines: bool = True) -> Fit:
-        """Leave out some parts, or without `lines` their penalised columns. Tune nothing again."""
-        whole, smoother = self._whole, self._whole.posterior
+        """Leave out some parts, or without `lines` all but their lines. Tune nothing again."""
+        whole, smoother = self.whole, self.whole.posterior
         assert smoother is not None and whole.selection is not None
-        left_out = np.array([k for f in whole.findings if dropped(f) for k in f.columns], int)
-        if not lines:
-            left_out = left_out[whole.selection.columns.penalty[left_out] > 0]
-        columns = smoother.columns.without(left_out)
-        null = Penalised(columns, smoother.sample, project(columns, smoother.solution.moments))
-        coefficients = null.solve(whole.problem.y[:, None])
-        fit = replace(whole, smoother=null, coefficients=coefficients, outcome=None)
+        parts = [f for f in whole.findings if dropped(f) and (lines or f.role != "line")]
+        left_out = np.array([k for part in parts for k in part.columns], int)
+        columns, dense = smoother.columns, left_out[left_out < smoother.blocks.dense_size]
+        if len(dense) < len(left_out):  # the eliminated block cannot go, but can be held at 0
+            columns = replace(columns, group_penalty=columns.group_penalty / ABSENT**2)
+        columns = columns.without(dense if lines else dense[columns.penalty[dense] > 0])
+        used = np.r_[columns.kept, smoother.blocks.dense_size : smoother.size]
+        columns, problem = replace(columns, blocks=columns.blocks.only(used)), self._problem
+        null = Penalised(columns, problem.sample, project(columns, smoother.solution.moments))
+        coefficients = null.solve(problem.y[:, None])
+        fit = replace(
+            whole, problem=problem, smoother=null, coefficients=coefficients, outcome=None
+        )
         return fit if fit.family.of_mean else self._relinearised(fit)
 
     def fitted(self, terms: Sequence[Term], points: Points) -> Fit:
@@ -72,7 +78,16 @@ class NullModels:
         return null
 
     @cached_property
-    def _whole(self) -> Fit:
+    def _problem(self) -> Problem:
+        """The whole fit's rows. If they are few, they keep their columns for the next null."""
+        problem, points = self.whole.problem, self.whole.problem.sample.points
+        few = len(problem) <= problem.budget.share_rows
+        return replace(
+            problem, sample=replace(problem.sample, points=points.remembering() if few else points)
+        )
+
+    @cached_property
+    def whole(self) -> Fit:
         """The default fit of the whole model, as a projection on these rows."""
         fit, whole = self.fit, self.fit.posterior
         if not (whole and fit.findings) or any(f.role == "lattice" for f in fit.findings):

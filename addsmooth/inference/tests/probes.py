@@ -14,13 +14,36 @@ from addsmooth.terms.term import Term
 
 PROBE_CELLS = 40_000_000
 CURVE_DEGREES, PAIR_DEGREES, TRIPLE_DEGREES = (1, 2, 3, 5, 8, 13), (1, 2, 3, 5), (1, 2)
-MANY_CURVES = 12  # with more in one test, each gets only the first rungs
+MANY_CURVES = 12  # with more in one test, each gets only the first rungs,
+APART = 40  # and with more than this a ladder of its own, as together they could outnumber the rows
 
 
 def curve_probes(
-    test: ScoreTest, rows: Problem, curves: Sequence[Curve], linear: Sequence[Term] = ()
+    test: ScoreTest,
+    rows: Problem,
+    curves: Sequence[Curve],
+    linear: Sequence[Term] = (),
 ) -> list[Probes]:
     """Return one ladder for these curves together, with any linear terms on its lowest rung."""
+    if len(curves) > APART:
+        own = separate_probes(test, rows, [[curve] for curve in curves])
+        return own + curve_probes(test, rows, [], linear)
+    return [test.probes(*_ladder(rows, curves, linear))] if curves or linear else []
+
+
+def separate_probes(
+    test: ScoreTest, rows: Problem, sets: Sequence[Sequence[Curve]]
+) -> list[Probes]:
+    """Return a ladder for each set of curves."""
+    step = max(PROBE_CELLS // (10 * CURVE_DEGREES[-1] * len(rows)), 1)
+    batches = (sets[start : start + step] for start in range(0, len(sets), step))
+    return [own for batch in batches for own in _apart(test, [_ladder(rows, k) for k in batch])]
+
+
+def _ladder(
+    rows: Problem, curves: Sequence[Curve], linear: Sequence[Term] = ()
+) -> tuple[Array, Array]:
+    """Return the columns that probe some curves and linear terms, and the rung of each."""
     highest = max(len(rows) // 8, 2) if len(curves) <= MANY_CURVES else 3
     ladder = [degree for degree in CURVE_DEGREES if degree <= highest]
     parts: list[Any] = [(x - x.mean(axis=0), np.zeros(x.shape[1])) for x in map(rows.x, linear)]
@@ -30,7 +53,8 @@ def curve_probes(
         if curve.term.by and curve.level is None:  # a varying coefficient has a level of its own
             shapes, rungs = np.column_stack([shapes, np.ones(len(shapes))]), np.r_[rungs, 1]
         parts.append((curve.multiplier(rows.sample)[:, None] * shapes, rungs))
-    return [test.probes(*map(np.hstack, zip(*parts, strict=True)))] if parts else []
+    columns, rungs = map(np.hstack, zip(*parts, strict=True))
+    return columns, rungs
 
 
 def product_probes(
@@ -48,10 +72,15 @@ def product_probes(
             degrees = reduce(np.maximum.outer, map(_degrees, curves, shapes)).ravel()
             columns.append(curves[0].multiplier(rows.sample)[:, None] * row_products(shapes))
             rungs.append(np.searchsorted(own, degrees) + 1)
-        whole = test.probes(np.hstack(columns), np.zeros(0))
-        for span, degrees in zip(spans([len(own) for own in rungs]), rungs, strict=True):
-            found.append(Probes(whole.rest[:, span].astype(np.float32), degrees, whole.size[span]))
+        found += _apart(test, list(zip(columns, rungs, strict=True)))
     return found
+
+
+def _apart(test: ScoreTest, ladders: Sequence[tuple[Array, Array]]) -> list[Probes]:
+    """Make the probes of several ladders, from their columns and rungs, in one pass."""
+    whole = test.probes(np.hstack([columns for columns, _ in ladders]), np.zeros(0))
+    each = zip(spans([len(rungs) for _, rungs in ladders]), ladders, strict=True)
+    return [Probes(whole.rest[:, k].astype(np.float32), own[1], whole.size[k]) for k, own in each]
 
 
 def _degrees(curve: Curve, shapes: Array) -> Array:

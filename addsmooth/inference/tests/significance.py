@@ -1,13 +1,17 @@
 """The test that a name has no effect: which terms that removes, and which test suits them."""
 
+from collections.abc import Sequence
 from functools import cache
 
+import numpy as np
+
+from addsmooth.data.names import gap_of
 from addsmooth.errors import SmoothError
 from addsmooth.inference.analysis import Analysis
 from addsmooth.inference.effects.lookup import find_effects
 from addsmooth.inference.tests.bootstrap import TestResult
 from addsmooth.inference.tests.hypotheses import BEYOND_DOUBT
-from addsmooth.terms.curves import curves_of
+from addsmooth.terms.curves import Curve, curves_of
 from addsmooth.terms.term import Smooth, Term, Terms
 
 
@@ -32,11 +36,33 @@ def significance(analysis: Analysis, name: str | int, seed: int | None) -> TestR
     null = f"{name} has no effect"
     if not (smooth := Terms(terms).smooth):
         return TestResult(null, *analysis.coefficients.joint_test(terms)[:2], "Wald")
-    names = list({c: None for t in smooth for c in t.covariates if name in design.columns_of(c)})
+    own = {name, gap_of(str(name))}
+    names = list({c: None for t in smooth for c in t.covariates if own & {*design.columns_of(c)}})
     hypotheses = analysis.hypotheses(seed)
     if whole := [term.label for term in terms if term.linear or not {*term.covariates} & {*names}]:
         return hypotheses.removal(names, whole, null)
     return hypotheses.significance(hypotheses.curves_in(names), null)
+
+
+def column_pvalues(analysis: Analysis, names: Sequence[str]) -> dict[str, float]:
+    """Test each of some columns, with the mark of its gaps, in every term that uses it."""
+    design, found = analysis.design, dict[str, float]()
+    if not analysis.testable:
+        return dict.fromkeys(names, np.nan)
+    sets, stages = dict[str, list[Curve]](), cache(analysis.all_rows_hypotheses.thinned)
+    curves = [
+        (c, design.columns_of(c.term.covariates[c.covariate])) for c in curves_of(design.terms)
+    ]
+    for name in names:
+        terms = design.terms_using(name).fixed
+        if all(term.shrunk and name not in design.columns_of(term.by or "") for term in terms):
+            sets[name] = [curve for curve, own in curves if name in own or gap_of(name) in own]
+        elif not any(term.coded for term in terms) or not terms[1:]:
+            found[name] = significance(analysis, name, 0).pvalue
+    for most in analysis.options.budget.looks(design.rows):
+        if doubtful := {k: own for k, own in sets.items() if found.get(k, 1) >= BEYOND_DOUBT}:
+            found |= stages(most).each(doubtful)
+    return {name: found.get(name, np.nan) for name in names}
 
 
 def term_pvalues(analysis: Analysis) -> dict[tuple[Term, int | None], float]:

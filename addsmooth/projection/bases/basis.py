@@ -130,6 +130,21 @@ class Block(Basis):
 
 
 @dataclass(frozen=True, eq=False)
+class Absent(Basis):
+    """Holds the place of so many columns. No points have its term, so it is never read."""
+
+    count: int
+    term = "(absent)"
+
+    @property
+    def size(self) -> int:
+        return self.count
+
+    def rows(self, at: Points) -> Array:
+        return np.zeros((len(at), self.count))
+
+
+@dataclass(frozen=True, eq=False)
 class Constant(Basis):
     term: str
     by: By | None = None

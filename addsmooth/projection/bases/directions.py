@@ -19,6 +19,7 @@ from addsmooth.projection.bases.components import band_of, column_of
 from addsmooth.projection.bases.lines import BlendedLines
 from addsmooth.projection.points import Array, Points
 
+TABLE_CELLS = 512  # twice as many as the finest curve has
 QUADRATURE = 6  # points to a cell, in integrals over an axis
 
 
@@ -86,6 +87,17 @@ class Directions(ABC):
 
     def position_at(self, at: Points) -> Array:
         return at.remember(self, lambda: self.position(column_of(at, self.term, self.covariate)))
+
+    @property
+    def nodes(self) -> Array:
+        """The values at which a table gives functions of the covariate."""
+        return self.locate(np.linspace(0, 1, TABLE_CELLS + 1))
+
+    def looked_up(self, table: Array, at: Points) -> Array:
+        """Interpolate in a table that has a row for each of the `nodes`."""
+        place = self.position_at(at) * TABLE_CELLS
+        below = np.clip(place.astype(np.intp), 0, TABLE_CELLS - 1)
+        return np.asarray(table[below] + (place - below)[:, None] * np.diff(table, axis=0)[below])
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,6 +213,31 @@ class Contrasts(Directions):
 
     def centres(self, width: float) -> Array:
         return (np.arange(self.levels) + 0.5) / self.levels
+
+    @property
+    def nodes(self) -> Array:
+        return np.arange(self.levels, dtype=float)
+
+    def looked_up(self, table: Array, at: Points) -> Array:
+        return np.asarray(table[column_of(at, self.term, self.covariate).astype(np.intp)])
+
+
+@dataclass(frozen=True, eq=False)
+class Dummies(Contrasts):
+    """A column for each level, the commonest first. `shares` are theirs of the rows, in that order.
+
+    A rare level counts as a rough direction, so that a fit takes it in only where it can matter.
+    """
+
+    shares: Array
+
+    @cached_property
+    def frequencies(self) -> Array:
+        return np.sqrt(1 / self.shares - 1)
+
+    def values(self, x: Array, count: int) -> Array:
+        members = self.ranks[x.astype(np.intp), None] == np.arange(count)
+        return np.asarray(members / np.sqrt(self.shares[:count]))
 
 
 def _directions(lines: BlendedLines) -> Array:

@@ -79,7 +79,7 @@ class Grouped(Basis):
 
 @dataclass(frozen=True, eq=False)
 class Groups(Grouped):
-    """The `local` bases once for each level. A term's first column is the level's code.
+    """The `local` bases once for each level. The term's `covariate` is the level's code.
 
     Codes count from the `lowest`, and a row with a lower one is in no group.
     """
@@ -88,6 +88,7 @@ class Groups(Grouped):
     levels: int
     local: tuple[Basis, ...]
     lowest: int = 0
+    covariate: int = 0
 
     @property
     def count(self) -> int:
@@ -98,7 +99,7 @@ class Groups(Grouped):
         return sum(basis.size for basis in self.local)
 
     def members(self, at: Points, readout: bool = True) -> Members:
-        codes = at.terms[self.term][:, :1].astype(np.int32) - self.lowest
+        codes = at.terms[self.term][:, [self.covariate]].astype(np.int32) - self.lowest
         columns = np.hstack([np.asarray(basis.rows(at)) for basis in self.local])
         return Members(np.maximum(codes, 0), 1.0 * (codes >= 0), columns, self.levels)
 

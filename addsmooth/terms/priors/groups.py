@@ -75,6 +75,15 @@ class GroupCovariance(Prior):
         return [GroupVariances(basis, noise * np.linalg.inv(own), noise * np.linalg.inv(penalty))]
 
 
+class ManyLevels(GroupCovariance):
+    """The prior of a factor's levels inside a smooth term. Like a curve's, their mode is fitted."""
+
+    def group_variances(
+        self, basis: Groups, span: slice, solution: Solution, noise: float
+    ) -> list[GroupVariances]:
+        return []
+
+
 class _Repeated(Penalty):
     def __init__(self, place: Place, index: Index) -> None:
         self.prior, _, self.span, self.predictor = place

@@ -31,6 +31,8 @@ LOG_REACH = 0.3  # and begin to fall at about one half-wave
 LEVEL_PER_COVARIATE = -3.0  # each further covariate makes a part less likely to be large
 FLEXIBLE = 5.0  # REML sets out so far above the mean level, where it sees what there is
 WINDOW_LEVEL, WINDOW_FALL = -2.0, 1.5  # a window's log variance, and its fall with each degree
+FLAT_LEVEL, FLAT_SD = -1.0, 1.1  # the log variance of a line or a factor that has its own,
+POOLED_LEVEL, POOLED_SD = -7.0, 4.0  # and the one that the others share
 MOST_FACTORS = 4  # in a product
 LOG_SIZES = (-30.0, 25.0)  # bounds on a variance times the rows, within which a solve is precise
 STRONG = 4.0  # a column whose log variance is this near its part's largest is never left out
@@ -170,6 +172,19 @@ def smooth_prior(
     shared = {j: dict.fromkeys(["reach", ("reach", j)], SHARED_REACH) for j in covariates}
     reaches = (_parameter((name, j), reach, LOG_REACH, OWN_REACH, shared[j]) for j in covariates)
     return Spectrum(size, frequencies, decay, tuple(reaches), priced=len(covariates) > 1)
+
+
+def own_level(
+    name: Hashable, kind: str, covariate: Hashable, start: float = FLAT_LEVEL + FLEXIBLE
+) -> Parameter:
+    """Make the log variance of a line or of a factor's levels, drawn to that of its `kind`."""
+    alike = {kind: ORDER_LEVEL, ("level", covariate): COVARIATE_LEVEL}
+    return _parameter((name, "level"), start, FLAT_LEVEL, FLAT_SD, alike)
+
+
+def pooled_level(term: str, kind: str) -> Parameter:
+    """Make the one log variance that a term's slight lines share, or its slight factors."""
+    return _parameter((term, kind), POOLED_LEVEL, POOLED_LEVEL, POOLED_SD, {})
 
 
 def window_prior(name: Hashable, degrees: Array) -> Spectrum:
