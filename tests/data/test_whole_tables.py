@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import addsmooth as asm
+from addsmooth.sklearn import SmoothClassifier, SmoothRegressor
 from tests.cases import quietly, rmse
 
 EFFECTS = {"a": -1.0, "b": 0.0, "c": 2.0}
@@ -186,3 +187,12 @@ def test_a_dask_table_gives_the_fit_of_pandas():
 def test_a_dot_that_makes_no_sense_is_refused(formula, message):
     with pytest.raises(asm.SmoothError, match=message):
         asm.smooth(f"y ~ {formula}", whole())
+
+
+def test_scikit_learn_takes_text_and_gaps(result):
+    data = whole()
+    x, classes = data.drop(columns="y"), pd.cut(data.y, [-9, -1, 1, 9], labels=list("lmh"))
+    assert_allclose(SmoothRegressor().fit(x, data.y).predict(x), result.fittedvalues, atol=1e-4)
+    classifier = SmoothClassifier().fit(x[:300], classes[:300])
+    assert classifier.score(x[300:], classes[300:]) > 0.8
+    assert_allclose(classifier.predict_proba(x.assign(g="new")).sum(axis=1), 1)

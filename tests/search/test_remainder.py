@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -151,3 +152,10 @@ def test_a_pair_that_acts_only_together_is_found_among_many_columns():
         "y ~ lla(.)", data.assign(y=data.x7 * data.x50 + rng.normal(size=500))
     ).fit()
     assert result.interactions().index[0] == "x7:x50"
+
+
+def test_a_dask_table_gets_one_too():
+    data, truth = ridge(1500, noise=0.3)
+    parts = dd.from_pandas(data, npartitions=3)
+    fit = asm.smooth("y ~ lla(.)", parts).fit(budget=asm.Budget(partition_rows=1000))
+    assert remainder_of(fit) and rmse(fit.predict(parts).compute(), truth) < 0.25
