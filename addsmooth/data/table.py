@@ -47,7 +47,10 @@ class _Foreign:
 
 def _categorical(values: nw.Series[Any]) -> pd.Series:
     """Sort the levels, unless they have an order of their own: the rows' is none."""
-    own = values.to_arrow().to_pandas()
+    # Polars numbers its levels without a sign, which only its own conversion always takes.
+    own: pd.Series = (
+        values if values.implementation.is_polars() else values.to_arrow()
+    ).to_pandas()
     levels = own.cat.categories
     by_rows = values.implementation.is_polars() or levels.tolist() == own.dropna().unique().tolist()
     chosen = nw.is_ordered_categorical(values) and not values.implementation.is_polars()
